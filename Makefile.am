@@ -1,0 +1,19 @@
+# One non-recursive build. Each top folder lists its own files in local.am.
+
+AM_CPPFLAGS = -D_GNU_SOURCE -iquote $(srcdir)/runtime -iquote $(srcdir)/src -iquote $(srcdir)/bpf \
+	-iquote . $(LLVM_CPPFLAGS)
+AM_CFLAGS = -std=gnu11 $(WARNINGS) $(SANITIZERS) -ffunction-sections -fdata-sections
+AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections
+ARFLAGS = cr
+
+noinst_LIBRARIES = libetr.a
+libetr_a_SOURCES =
+nodist_libetr_a_SOURCES =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE
+
+include runtime/local.am
+include src/local.am
+include bpf/local.am
+include tests/local.am

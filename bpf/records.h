@@ -1,0 +1,195 @@
+/*
+ * What the BPF programs and user space both read: ring records, shared state and the layout of
+ * values. Nothing else defines a wire format.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+/* Ring records */
+
+/* Every record starts so. An action's arguments follow, laid out as its tuple type says. */
+struct etr_record {
+	__u32 action; /* enum etr_own_record, or ETR_FIRST_ACTION + an index in plan.actions */
+	__u32 site;   /* index in plan.sites, in timeline records */
+};
+
+enum etr_own_record {
+	ETR_RECORD_WAKE,   /* nothing but a reason to look at struct etr_state */
+	ETR_RECORD_FORK,   /* struct etr_task: a target made a process, which is now a target too */
+	ETR_RECORD_THREAD, /* struct etr_task: a thread's name, before its first event or changed */
+	ETR_RECORD_EXEC,   /* struct etr_task: a traced thread replaced its program */
+	ETR_RECORD_EXIT,   /* struct etr_task: a traced thread ended */
+	ETR_FIRST_ACTION = 16,
+};
+
+struct etr_task {
+	struct etr_record head;
+	__u64 time; /* CLOCK_MONOTONIC */
+	__u32 tid, pid;
+	char comm[16];
+};
+
+/* The record of a timeline action. The action's arguments follow. */
+struct etr_event {
+	struct etr_record head;
+	__u64 time; /* CLOCK_MONOTONIC */
+	__u32 tid, pid;
+	__u64 sp; /* where the call's return address is, at its entry and at its return alike */
+};
+
+/* Shared state: one-entry arrays that both sides address directly */
+
+/* The map etr_state. Process ids are those of etr's PID namespace. */
+struct etr_state {
+	__u32 stopped; /* set by exit() or user space; then only END runs */
+	__u32 exit_code;
+	__u64 start_ns;	  /* CLOCK_BOOTTIME when tracing began, for `elapsed` */
+	__u32 self_pid;	  /* etr */
+	__u32 child_pid;  /* the -c command, or 0 */
+	__u32 pid_offset; /* of `pid` and then `tgid` in task_struct; set by etr_find_pid() */
+	__u32 deferred;	  /* some action's `deferred` counter has grown; user space clears this */
+};
+
+/* The map etr_targets has a bit for each process and thread id that -c or -p admits. */
+#define ETR_PID_LIMIT (1U << 22)
+
+/* The map etr_counters is an array of __u64. These come first; plan.counters describes them all. */
+enum etr_counter {
+	ETR_LOST_EVENTS,   /* the ring was full */
+	ETR_LOST_TIMELINE, /* the same, for timeline records */
+	ETR_LOST_SCRATCH,  /* a probe was skipped: all scratch frames were in use */
+	ETR_LOST_READS,	   /* memory could not be read */
+	ETR_LOST_STRINGS,  /* max_strlen cut a string */
+	ETR_LOST_STACKS,   /* a stack could not be taken or kept */
+	ETR_LOST_CALLS,	   /* no room to remember an open call */
+	ETR_OWN_COUNTERS,
+};
+
+/*
+ * The map etr_generations has one of these for each map with two generations. A program raises
+ * busy[g] of one stripe, checks that `current` is still g, uses generation g and lowers busy[g].
+ * User space flips `current` and waits until the old generation's busy words are all zero.
+ */
+#define ETR_STRIPES 16
+
+struct etr_generation {
+	__u64 current;
+	__u64 pad[7];
+	struct {
+		__u64 busy[2];
+		__u64 pad[6];
+	} stripes[ETR_STRIPES];
+};
+
+/* Sites: the attach cookie is the index of a program's first site, and its others follow */
+
+#define ETR_NO_REGISTER 0xff
+
+/* A machine operand: base + (index << scale) + displacement, or the memory there. */
+struct etr_operand {
+	__s64 displacement;
+	__u8 base, index; /* byte offsets in pt_regs, where `ip` is the probe's own address */
+	__u8 scale;
+	__u8 shift; /* 8 for %ah and its like */
+	__u8 size;  /* 1, 2, 4 or 8 bytes */
+	__u8 is_signed;
+	__u8 in_memory;
+	__u8 pad;
+};
+
+/* A site on a jump counts only when the jump leaves the function. */
+enum etr_guard {
+	ETR_GUARD_NONE,
+	ETR_GUARD_CONDITION, /* the flags satisfy `condition`, the low four bits of a jcc opcode */
+	ETR_GUARD_LEAVES, /* the first operand, less the probe's address, is outside both ranges */
+};
+
+enum etr_site_flag {
+	ETR_SITE_RETURNED = 1, /* the kernel's return probe: the return address is already popped */
+	ETR_SITE_GO = 2,       /* Go code with the goroutine in r14 */
+	ETR_SITE_TAIL = 4,     /* the function leaves by a jump here, so it has no result yet */
+};
+
+struct etr_site {
+	__u32 operands; /* index of its first in the map etr_operands */
+	__u16 flags;
+	__u8 guard, condition;
+	struct {
+		__s32 from, to;
+	} inside[2]; /* the function and its cold fragment, relative to the probe; `to` is excluded
+		      */
+};
+
+/* Values that user space turns into text */
+
+/* A stack. Its frames are in the map etr_stacks under `id`, innermost first. 0 is no stack. */
+struct etr_stack {
+	__u64 id;
+	__u32 frames;
+	__u32 pid; /* 0 for a kernel stack */
+};
+
+struct etr_usym {
+	__u64 address;
+	__u32 pid, pad;
+};
+
+struct etr_inet {
+	__u64 family;
+	__u8 address[16];
+};
+
+/* A strftime() or cgroup_path() result. */
+struct etr_labelled {
+	__u64 value; /* CLOCK_BOOTTIME nanoseconds, or a cgroup id */
+	__u64 text;  /* the format or the pattern, as an index in plan.texts */
+};
+
+struct etr_buffer {
+	__u64 len;
+	__u8 data[];
+};
+
+/* The byte after the NUL of a string that max_strlen cut. */
+#define ETR_STRING_CUT 1
+
+/* Aggregations. A zeroed value is an empty one. */
+
+/*
+ * count() and sum() keep one __u64, and hist() and lhist() one for each bucket. The others keep
+ * this. For avg() and stats() `value` is the total. For min() and max() it is the largest of the
+ * samples, each XORed with etr_extreme_mask(), so that zero loses to every sample.
+ */
+struct etr_tally {
+	__u64 count;
+	__u64 value;
+};
+
+static inline __u64 etr_extreme_mask(int is_min, int is_signed)
+{
+	return (is_min ? ~0ULL : 0) ^ (is_signed ? 1ULL << 63 : 0);
+}
+
+/*
+ * hist(n, k): bucket 0 holds the negatives, and bucket 1 + n each n below 2^(k+1). Above that, with
+ * p = floor(log2(n)) - k, the bucket is 1 + p * 2^k + (n >> p).
+ * lhist(): bucket 0 is below `lo`, then one for each step, and the last is from `hi` up.
+ *
+ * The kernel allocates small hash entries only. A histogram with more buckets than a page is kept
+ * as several entries, whose keys end in a __u64 page number. Page 0 exists whenever another does.
+ */
+#define ETR_HIST_BUCKETS(k) (1 + ((64 - (k)) << (k)))
+#define ETR_PAGE_BUCKETS 256
+
+/*
+ * A tseries() key ends in a __u64 too: the period's number, CLOCK_BOOTTIME / ns, for a struct
+ * etr_tally. With this bit it is instead a slot's note of the period to evict, which readers skip.
+ */
+#define ETR_TSERIES_SLOT (1ULL << 63)
+
+_Static_assert(sizeof(struct etr_record) == 8, "wire format");
+_Static_assert(sizeof(struct etr_task) == 40, "wire format");
+_Static_assert(sizeof(struct etr_operand) == 16, "wire format");
+_Static_assert(sizeof(struct etr_event) % 8 == 0, "arguments follow in 8-byte slots");
+_Static_assert(sizeof(struct etr_site) % 8 == 0, "rows of an array map are 8-byte aligned");

@@ -1,0 +1,45 @@
+/*
+ * What the in-kernel support code shares. Each bpf/NAME.bpf.c becomes bitcode; a script's module
+ * takes the functions that it calls, and inlines them.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <asm/ptrace.h>
+#include <linux/bpf.h>
+#include <linux/errno.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "records.h"
+#include "target.h"
+
+/* A whole program of etr's own. src/codegen/support.c lists them with their events. */
+#define OWN_PROGRAM __attribute__((noinline))
+
+/* Stores, made only if some program uses them. src/codegen/support.c gives their shapes. */
+extern struct store etr_ring, etr_scratch, etr_sites, etr_operands, etr_stacks;
+/* One-entry arrays, addressed directly. */
+extern struct etr_state etr_state;
+extern __u64 etr_counters[];
+extern __u64 etr_targets[ETR_PID_LIMIT / 64];
+
+/* Constants of one compilation, which the optimiser folds. */
+extern const struct etr_target etr_target;
+
+static inline void etr_count(__u64 counter)
+{
+	__sync_fetch_and_add(&etr_counters[counter], 1);
+}
+
+/* process.bpf.c. Ids are those of etr's PID namespace, and 0 for a task outside it. */
+__u64 etr_pid_tgid(void); /* the process id in the high half, the thread id in the low */
+__u64 etr_is_target(__u64 id);
+
+/* sites.bpf.c */
+const struct etr_site *etr_site(__u64 site); /* NULL never happens, but must be checked */
+
+/* memory.bpf.c. A failed read gives zeros and is counted. @how is enum etr_access. */
+__u64 etr_read(void *to, __u64 size, __u64 from, __u64 how);

@@ -1,0 +1,37 @@
+/* A hash table from runs of bytes to pointers. A zeroed struct is empty. Keys are copied. */
+#pragma once
+
+#include <string.h>
+
+#include "base/alloc.h"
+
+struct hash_entry {
+	struct hash_entry *next;
+	void *value;
+	uint64_t hash;
+	size_t len;
+	char key[]; /* followed by a NUL */
+};
+
+struct hash {
+	struct hash_entry **buckets;
+	size_t size, count;
+};
+
+uint64_t hash_bytes(const void *data, size_t len);
+
+/* NULL where the key is absent. */
+void *hash_get(const struct hash *table, const void *key, size_t len);
+/* Where the key's value is kept, NULL in a new entry. The place is valid until its removal. */
+NEVER_NULL void **hash_slot(struct hash *table, const void *key, size_t len);
+/* Returns the value that the key had. */
+void *hash_remove(struct hash *table, const void *key, size_t len);
+/* The entry after @entry, or the first one for NULL, in no useful order. */
+struct hash_entry *hash_next(const struct hash *table, const struct hash_entry *entry);
+/* Leaves the values to their owner. */
+void hash_free(struct hash *table);
+
+#define hash_get_text(table, text) hash_get(table, text, strlen(text))
+#define hash_slot_text(table, text) hash_slot(table, text, strlen(text))
+#define hash_each(it, table) \
+	for (struct hash_entry *it = hash_next(table, NULL); it; it = hash_next(table, it))

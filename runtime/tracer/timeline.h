@@ -1,0 +1,19 @@
+/* Timeline records in, a balanced trace out: pairs calls with returns, thread by thread. */
+#pragma once
+
+#include "output/printer.h"
+
+struct timeline_options {
+	const char *command;	 /* of -c, or NULL */
+	uint64_t origin_ns;	 /* CLOCK_MONOTONIC when tracing began */
+	uint64_t origin_wall_ns; /* CLOCK_REALTIME at the same moment */
+};
+
+/* Starts the trace on @sink. Borrows all its arguments; @printer renders recorded values. */
+struct timeline *timeline_new(const struct plan *plan, struct sink *sink, struct printer *printer,
+			      const struct timeline_options *options);
+/* Takes the records of timeline actions, and ETR_RECORD_THREAD, _EXEC and _EXIT, in ring order. */
+void timeline_record(struct timeline *timeline, const struct etr_record *record, size_t size);
+/* Closes what is open at @end_ns and ends the file. @lost is the counter ETR_LOST_TIMELINE. */
+void timeline_finish(struct timeline *timeline, uint64_t end_ns, uint64_t lost);
+void timeline_free(struct timeline *timeline);

@@ -1,0 +1,151 @@
+/* Collecting messages about a script, and printing them with the source marked. */
+#include "lang/diag.h"
+
+#include "base/log.h"
+#include "base/text.h"
+
+enum {
+	MAX_MESSAGES = 50,
+	CONTEXT_BYTES = 120, /* of a long line, on each side of the mark */
+};
+
+static bool is_repeat(const struct diags *diags, struct span span, const char *text)
+{
+	vec_each(old, &diags->list)
+		if (old->span.source == span.source && old->span.from == span.from &&
+		    text_is(old->text, text))
+			return true;
+	return false;
+}
+
+PRINTF_LIKE(4, 0)
+static void add(struct diags *diags, struct span span, bool is_error, const char *fmt, va_list args)
+{
+	diags->errors += is_error;
+	diags->dropped_last = diags->list.n >= (size_t)MAX_MESSAGES * (is_error ? 2 : 1);
+	if (diags->dropped_last)
+		return;
+
+	const char *text = arena_vformat(diags->arena, fmt, args);
+
+	diags->dropped_last = is_repeat(diags, span, text);
+	if (!diags->dropped_last)
+		arena_push(diags->arena, &diags->list,
+			   { .span = span, .is_error = is_error, .text = text });
+}
+
+void diag_error(struct diags *diags, struct span span, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	add(diags, span, true, fmt, args);
+	va_end(args);
+}
+
+void diag_warning(struct diags *diags, struct span span, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	add(diags, span, false, fmt, args);
+	va_end(args);
+}
+
+void diag_hint(struct diags *diags, const char *fmt, ...)
+{
+	va_list args;
+
+	if (diags->dropped_last || !diags->list.n)
+		return;
+	va_start(args, fmt);
+	arena_push(diags->arena, &vec_last(&diags->list).hints,
+		   arena_vformat(diags->arena, fmt, args));
+	va_end(args);
+}
+
+void diag_suggest(struct diags *diags, const char *name)
+{
+	if (name)
+		diag_hint(diags, "did you mean %s?", name);
+}
+
+static bool starts_character(char byte)
+{
+	return (byte & 0xc0) != 0x80;
+}
+
+static void put_visible(FILE *out, const char *text, size_t len)
+{
+	for (size_t i = 0; i < len; i++) {
+		unsigned char c = text[i];
+
+		fputc((c < ' ' && c != '\t' && c != '\n') || c == 0x7f ? '?' : c, out);
+	}
+}
+
+/* Tabs are repeated under the line, so that the marks line up at any tab width. */
+static void print_marked_line(FILE *out, struct span span)
+{
+	const char *text = span.source->text;
+	size_t start = span.from, end = span.from + strcspn(text + span.from, "\n");
+
+	while (start && text[start - 1] != '\n' &&
+	       (span.from - start < CONTEXT_BYTES || !starts_character(text[start])))
+		start--;
+	end = start +
+	      utf8_whole_prefix(text + start, MIN(end, span.from + 2 * CONTEXT_BYTES) - start);
+	put_visible(out, text + start, end - start);
+	fputc('\n', out);
+	for (size_t at = start; at < span.from; at++)
+		if (starts_character(text[at]))
+			fputc(text[at] == '\t' ? '\t' : ' ', out);
+	fputc('~', out);
+	for (size_t at = span.from + 1; at < MIN(span.to, end); at++)
+		if (starts_character(text[at]))
+			fputc('~', out);
+	fputc('\n', out);
+}
+
+static void print_one(FILE *out, const struct diag *diag)
+{
+	const char *label = diag->is_error ? "ERROR" : "WARNING";
+
+	if (diag->span.source) {
+		struct plan_place place = span_place(diag->span);
+
+		fprintf(out, "%s:%u:%u-%u: ", place.file, place.line, place.column, place.end);
+	}
+	if (out == stderr && log_uses_colour())
+		fprintf(out, "\033[1;%dm%s:\033[0m ", diag->is_error ? 31 : 33, label);
+	else
+		fprintf(out, "%s: ", label);
+	put_visible(out, diag->text, strlen(diag->text));
+	fputc('\n', out);
+	if (diag->span.source)
+		print_marked_line(out, diag->span);
+	vec_each(hint, &diag->hints) {
+		fputs("HINT: ", out);
+		put_visible(out, *hint, strlen(*hint));
+		fputc('\n', out);
+	}
+}
+
+void diags_print(struct diags *diags, FILE *out)
+{
+	struct diag *list = diags->list.v;
+
+	for (size_t i = 1; i < diags->list.n; i++)
+		for (size_t j = i; j && list[j - 1].span.source == list[j].span.source &&
+				   list[j - 1].span.from > list[j].span.from;
+		     j--) {
+			struct diag later = list[j - 1];
+
+			list[j - 1] = list[j];
+			list[j] = later;
+		}
+	vec_each(diag, &diags->list)
+		if (diag->is_error || log_shows_warnings())
+			print_one(out, diag);
+	diags->list.n = 0;
+}

@@ -1,0 +1,61 @@
+/* Source text, places in it, and the messages that mark them. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/vec.h"
+#include "plan/plan.h"
+
+struct source {
+	const char *name; /* `stdin` for -e */
+	const char
+		*text; /* ends in a NUL and holds no other; no byte-order mark, no CR before LF */
+	size_t len;
+};
+
+struct span {
+	const struct source *source; /* NULL for a message about no place */
+	uint32_t from, to;	     /* byte offsets; @to is excluded */
+};
+
+struct diag {
+	struct span span;
+	bool is_error;
+	const char *text;
+	VEC(const char *) hints;
+};
+
+struct diags {
+	struct arena *arena;
+	VEC(struct diag) list;
+	size_t errors;
+	bool dropped_last; /* it repeated an earlier one, so its hints go too */
+};
+
+PRINTF_LIKE(3, 4) void diag_error(struct diags *diags, struct span span, const char *fmt, ...);
+PRINTF_LIKE(3, 4) void diag_warning(struct diags *diags, struct span span, const char *fmt, ...);
+/* Adds a way out to the last message. */
+PRINTF_LIKE(2, 3) void diag_hint(struct diags *diags, const char *fmt, ...);
+/* Adds `did you mean NAME?`, unless @name is NULL. */
+void diag_suggest(struct diags *diags, const char *name);
+/* Writes the messages in source order, and forgets them. */
+void diags_print(struct diags *diags, FILE *out);
+
+/*
+ * Makes a source from @len bytes as an editor saved them: drops a byte-order mark and the CR of
+ * CRLF. Text that is UTF-16, holds a NUL or is too long is an error at @blame, and gives NULL.
+ */
+const struct source *source_new(struct diags *diags, struct span blame, const char *name,
+				const char *bytes, size_t len);
+/* The same for a file, where `-` is standard input. */
+const struct source *source_read(struct diags *diags, struct span blame, const char *path);
+
+static inline struct span span_join(struct span first, struct span last)
+{
+	if (first.source == last.source && last.to > first.from)
+		first.to = last.to;
+	return first;
+}
+
+const char *span_text(struct arena *arena, struct span span);
+struct plan_place span_place(struct span span);

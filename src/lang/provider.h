@@ -1,0 +1,130 @@
+/*
+ * A provider turns an attach point, as written, into the sites where its block runs. It describes
+ * each site's arguments as data, so the checker and the code generator need no case for it.
+ */
+#pragma once
+
+#include "lang/diag.h"
+
+/* An attach point, with `$1` replaced, quotes removed and the provider's name taken off. */
+struct point {
+	struct span span;
+	const char *written; /* the provider's name or alias as typed */
+	const struct provider *provider;
+	VEC(const char *) parts; /* split at each unquoted `:` that is not half of a `::` */
+};
+
+enum arg_source {
+	ARG_CONTEXT,  /* in the program's context at @offset, in its C size; registers are so */
+	ARG_DATA_LOC, /* a tracepoint's __data_loc word at @offset; the value is the data's address
+		       */
+	ARG_STACK,    /* in memory at the stack pointer + @offset */
+	ARG_OPERAND,  /* the site's operand number @offset */
+	ARG_UNREADABLE, /* an error if the script reads it; @why says what is in the way */
+};
+
+struct probe_arg {
+	const char *name;
+	const struct type *type; /* tagged with its address space */
+	enum arg_source source;
+	uint32_t offset;
+	const char *why;
+};
+
+/* Sites share a program if their signatures are equal in the parts that the block reads. */
+struct signature {
+	VEC(struct probe_arg) positional; /* argN */
+	VEC(struct probe_arg) named;	  /* args.NAME */
+	bool has_named;			  /* `args` exists, even if it is empty */
+	const char *why_no_named;	  /* if not: a reason to add to the error, or NULL */
+	struct probe_arg retval;	  /* no type: there is none */
+	const struct type *context;	  /* what `ctx` points to, where it is known */
+};
+
+struct site {
+	struct plan_event event;
+	struct plan_site info; /* but for `block` and `row.operands`, which the driver fills in */
+	const struct signature *signature; /* NULL for no arguments at all */
+	const struct etr_operand *operands;
+	uint32_t n_operands;
+	/* The function is leaving. Of the sites at one address, these run after the others. */
+	bool is_exit;
+	/* The return half of a trace(): the block itself does not run here. */
+	bool closes_call;
+	/* A trace() here opens a slice, and another site closes it. Elsewhere it is an instant. */
+	bool opens_call;
+};
+
+struct site_list {
+	VEC(struct site) sites; /* on the heap */
+	/* When nothing matched: why, and a way out. missing_probes decides whether it is an error.
+	 */
+	const char *absent, *hint;
+};
+
+/* What a block asks of its sites, found before type checking. */
+struct probe_needs {
+	bool traces;  /* it calls trace(), so a function's returns are wanted too */
+	bool named;   /* it reads args, argstr or ctx */
+	bool retval;  /* it reads retval, in trace() or not */
+	bool listing; /* -l: only info.probe is wanted, and the signature if @named */
+	/* These two hold for the whole script, so that all blocks on a function get one address. */
+	uint32_t registers; /* bit N: the register at byte 8 * N of pt_regs is read */
+	bool exact_ip;	    /* a stack, `ctx` or the instruction pointer is read */
+};
+
+enum returns_mode {
+	RETURNS_AUTO,
+	RETURNS_KERNEL,
+	RETURNS_SITES,
+};
+
+struct probe_options {
+	pid_t pid;	     /* -p, or 0 */
+	const char *command; /* the program that -c runs, found on PATH, or NULL */
+	enum returns_mode returns;
+	bool unsafe;
+	const char *debuginfo;		 /* --debuginfo: folders, separated by `:` */
+	const char *traceable_functions; /* a file to read in place of the kernel's list */
+};
+
+/* What the providers share for one compilation. Each cache is opened when it is first needed. */
+struct probe_env {
+	struct arena *arena; /* the plan's */
+	struct diags *diags;
+	const struct probe_options *options;
+	const struct settings *settings;
+	struct kernel_types *kernel_types; /* see providers/kernel_types.h */
+	struct user_files *user_files;
+	struct kernel_events *kernel_events;
+};
+
+enum probe_context {
+	CTX_NONE,
+	CTX_REGS, /* the context starts with pt_regs */
+	CTX_OTHER,
+};
+
+enum provider_flag {
+	PROVIDER_UNFILTERED = 1, /* -p does not restrict it */
+	PROVIDER_USER = 2,	 /* in a process's code: -c restricts it too */
+	PROVIDER_ALONE = 4,	 /* no other probe may share its script */
+	PROVIDER_SPECIAL = 8,	 /* `probetype` calls it `special` */
+};
+
+struct provider {
+	const char *name;
+	const char *aliases[3];
+	enum probe_context context;
+	enum space space; /* of an untagged value that is cast to a pointer */
+	unsigned int flags;
+	/* What -l appends to the name to list all that there is, as `*:*`; NULL if it needs a file.
+	 */
+	const char *list_all;
+	/*
+	 * Appends the sites of @point. A malformed point is a diagnostic. One that is well formed
+	 * but matches nothing sets @out->absent.
+	 */
+	void (*expand)(struct probe_env *env, const struct point *point,
+		       const struct probe_needs *needs, struct site_list *out);
+};

@@ -1,0 +1,90 @@
+/* Reading source text as people save it, and finding places in it. */
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "lang/diag.h"
+#include "lang/limits.h"
+
+static bool looks_like_utf16(const char *bytes, size_t len)
+{
+	if (len < 2)
+		return false;
+	if (memcmp(bytes, "\xff\xfe", 2) == 0 || memcmp(bytes, "\xfe\xff", 2) == 0)
+		return true;
+	return len >= 4 && !bytes[0] == !bytes[2] && !bytes[1] == !bytes[3] &&
+	       !bytes[0] != !bytes[1];
+}
+
+const struct source *source_new(struct diags *diags, struct span blame, const char *name,
+				const char *bytes, size_t len)
+{
+	if (len > LIMIT_SOURCE_BYTES) {
+		diag_error(diags, blame, "%s is larger than the limit of %d MiB", name,
+			   LIMIT_SOURCE_BYTES >> 20);
+		return NULL;
+	}
+	if (looks_like_utf16(bytes, len)) {
+		diag_error(diags, blame, "%s is saved as UTF-16", name);
+		diag_hint(diags, "save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");
+		return NULL;
+	}
+	if (memchr(bytes, '\0', len)) {
+		diag_error(diags, blame, "%s is not text: it holds a NUL byte", name);
+		return NULL;
+	}
+
+	struct source *source = arena_new(diags->arena, struct source);
+	char *text = arena_alloc(diags->arena, len + 1);
+
+	for (size_t at = len >= 3 && memcmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; at < len;
+	     at++) {
+		if (bytes[at] != '\r')
+			text[source->len++] = bytes[at];
+		else if (at + 1 == len || bytes[at + 1] != '\n')
+			text[source->len++] = '\n';
+	}
+	source->name = arena_strdup(diags->arena, name);
+	source->text = text;
+	return source;
+}
+
+const struct source *source_read(struct diags *diags, struct span blame, const char *path)
+{
+	bool is_stdin = text_is(path, "-");
+	struct strbuf bytes = { 0 };
+	const struct source *source = NULL;
+	int err = is_stdin ? strbuf_read_fd(&bytes, STDIN_FILENO, LIMIT_SOURCE_BYTES)
+			   : strbuf_read_file(&bytes, path, LIMIT_SOURCE_BYTES);
+
+	if (err && err != -EFBIG)
+		diag_error(diags, blame, "cannot read %s: %s", path, strerror(-err));
+	else
+		source = source_new(diags, blame, is_stdin ? "stdin" : path, strbuf_text(&bytes),
+				    bytes.len);
+	strbuf_free(&bytes);
+	return source;
+}
+
+const char *span_text(struct arena *arena, struct span span)
+{
+	return arena_strndup(arena, span.source->text + span.from, span.to - span.from);
+}
+
+struct plan_place span_place(struct span span)
+{
+	if (!span.source)
+		return (struct plan_place){ 0 };
+
+	struct plan_place place = { .file = span.source->name, .line = 1, .column = 1 };
+	const char *text = span.source->text;
+
+	for (size_t at = 0; at < span.from; at++) {
+		place.line += text[at] == '\n';
+		place.column = text[at] == '\n' ? 1 : place.column + ((text[at] & 0xc0) != 0x80);
+	}
+	place.end = place.column + 1;
+	for (size_t at = span.from + 1; at < span.to && text[at] != '\n'; at++)
+		place.end += (text[at] & 0xc0) != 0x80;
+	return place;
+}
