@@ -1,0 +1,107 @@
+"""Reads and runs tests/lang/*.cases. tests/README.md describes the format."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+from harness import Etr, build_program
+
+SETTINGS = {"options", "params", "env", "status", "program", "marks"}
+
+
+@dataclass
+class Case:
+    name: str
+    line: int
+    settings: dict[str, str]
+    sections: dict[str, str] = field(default_factory=lambda: {"script": ""})
+
+    def words(self, setting: str) -> list[str]:
+        return shlex.split(self.settings.get(setting, ""))
+
+    @property
+    def script(self) -> str:
+        return self.sections["script"].strip("\n")
+
+    @property
+    def needs_privileges(self) -> bool:
+        return "--check" not in self.words("options")
+
+
+def parse(path: Path) -> list[Case]:
+    cases: list[Case] = []
+    defaults: dict[str, str] = {}
+    section = "script"
+    for number, line in enumerate(path.read_text().split("\n"), 1):
+        key, colon, value = line.partition(": ")
+        if line.startswith("=== "):
+            if any(case.name == line[4:] for case in cases):
+                raise ValueError(f"{path}:{number}: a second case of this name")
+            cases.append(Case(line[4:], number, dict(defaults)))
+            section = "script"
+        elif colon and key in SETTINGS and not (cases and any(cases[-1].sections.values())):
+            (cases[-1].settings if cases else defaults)[key] = value
+        elif not cases:
+            if line and not line.startswith("#"):
+                raise ValueError(f"{path}:{number}: neither a setting nor a comment")
+        elif line.startswith("--- "):
+            section = line[4:]
+            if not re.fullmatch(r"stdout|stderr|file \S+", section):
+                raise ValueError(f"{path}:{number}: unknown section")
+            cases[-1].sections[section] = ""
+        else:
+            cases[-1].sections[section] += line + "\n"
+    return cases
+
+
+def matches(expected: str, actual: str) -> bool:
+    """Exact, but for `{{regex}}`, lines of `...`, and empty lines at either end."""
+    pattern = ""
+    for line in expected.strip("\n").split("\n"):
+        if line == "...":
+            pattern += r"(?:.*\n)*"
+            continue
+        parts = re.split(r"\{\{(.*?)\}\}(?!\})", line)
+        pattern += "".join(f"(?:{p})" if i % 2 else re.escape(p) for i, p in enumerate(parts))
+        pattern += "\n"
+    return re.fullmatch(pattern, actual.strip("\n") + "\n") is not None
+
+
+def prepare(case: Case, folder: Path) -> None:
+    """Puts the case's files and its program in @folder."""
+    for section, text in case.sections.items():
+        if section.startswith("file "):
+            file = folder / section[5:]
+            file.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
+            file.write_text(text.rstrip("\n") + "\n")
+    if "program" in case.settings:
+        source, *flags = case.words("program")
+        program = folder / Path(source).stem
+        program.write_bytes(build_program(source, flags).read_bytes())
+        program.chmod(0o755)
+
+
+def run(case: Case, etr: Etr) -> None:
+    prepare(case, etr.folder)
+    script = ["-e", case.script] if case.script else []
+    env = {"TZ": "UTC", **dict(word.split("=", 1) for word in case.words("env"))}
+    result = etr.run("-q", *case.words("options"), *script, *case.words("params"),
+                     env=env, status=None)
+
+    faults = []
+    if result.status != int(case.settings.get("status", 0)):
+        faults.append(f"status {result.status}, not {case.settings.get('status', 0)}")
+    for stream, actual in ("stdout", result.stdout), ("stderr", result.stderr):
+        expected = case.sections.get(stream, "")
+        if not matches(expected, actual):
+            faults += difflib.unified_diff(expected.strip("\n").split("\n"),
+                                           actual.strip("\n").split("\n"),
+                                           f"expected {stream}", stream, lineterm="")
+    if faults:
+        pytest.fail("\n".join([case.script, "", *faults]), pytrace=False)

@@ -1,0 +1,235 @@
+"""What the tests share: running etr, and building the programs that it traces."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ROOT / "tests" / "programs"
+BUILD = Path(os.environ.get("ETR_BUILD", ROOT / "build")).resolve()
+ETR = BUILD / "etr"
+CACHE = Path(os.environ.get("ETR_PROGRAM_CACHE", BUILD / "tests" / "programs")).resolve()
+IN_GUEST = bool(os.environ.get("ETR_GUEST"))
+# Seconds after which a test is taken to hang.
+TIMEOUT = 600 if IN_GUEST else 120
+
+SANITIZER_STATUS = 86
+SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[chly]:\d+:\d+: runtime error: ")
+CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE,
+           signal.SIGTRAP}
+ATTACHED = re.compile(r'^Attached \d+ probes?$|"type": "attached_probes"', re.M)
+
+Word = str | int | os.PathLike[str]
+
+
+def missing_privileges() -> str | None:
+    """Why this process cannot trace, or None if it can."""
+    sys_admin = 1 << 21
+    status = Path("/proc/self/status").read_text()
+    if not int(status.split("CapEff:")[1].split()[0], 16) & sys_admin:
+        return "tracing needs root (CAP_SYS_ADMIN)"
+    if Path("/proc/self/uid_map").read_text().split() != ["0", "0", "4294967295"]:
+        return "tracing needs root outside a user namespace"
+    return None
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The caller's environment without etr's settings, and with @extra."""
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("ETR_", "BPFTRACE_"))}
+    env.pop("DEBUGINFOD_URLS", None)
+    env["ASAN_OPTIONS"] = f"exitcode={SANITIZER_STATUS}"
+    env["UBSAN_OPTIONS"] = f"exitcode={SANITIZER_STATUS}:print_stacktrace=1"
+    return {**env, **(extra or {})}
+
+
+def assert_sound(status: int, stderr: str) -> None:
+    """Fails the test after a crash or a sanitizer's report, whatever status it expected."""
+    if status == SANITIZER_STATUS or SANITIZER_REPORT.search(stderr):
+        pytest.fail(f"a sanitizer reported:\n{stderr[-8000:]}", pytrace=False)
+    if -status in CRASHES:
+        pytest.fail(f"killed by {signal.Signals(-status).name}:\n{stderr[-8000:]}", pytrace=False)
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        if time.monotonic() > deadline:
+            pytest.fail(f"timed out waiting for {what}")
+        time.sleep(0.005)
+
+
+@dataclass
+class Result:
+    """A finished run. Bytes that are not UTF-8 are kept as surrogates."""
+
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def lines(self) -> list[str]:
+        """The lines of standard output that are not empty."""
+        return [line for line in self.stdout.split("\n") if line]
+
+    @property
+    def maps(self) -> dict[str, str]:
+        """The one-line map entries: {"@m[1, a]": "7"}."""
+        return dict(re.findall(r"^(@\w*(?:\[.*\])?): (.+)$", self.stdout, re.M))
+
+    @property
+    def json_lines(self) -> list[Any]:
+        return [json.loads(line) for line in self.lines]
+
+
+class Running:
+    """A started etr. Its output goes to files, so it never blocks on a full pipe."""
+
+    def __init__(self, command: Sequence[str], stdin: str | bytes | None, **popen: Any) -> None:
+        self._out, self._err = tempfile.TemporaryFile("a+b"), tempfile.TemporaryFile("a+b")
+        with tempfile.TemporaryFile() as source:
+            source.write(stdin.encode() if isinstance(stdin, str) else stdin or b"")
+            source.seek(0)
+            streams: dict[str, Any] = {"stdout": self._out, "stderr": self._err}
+            self.process = subprocess.Popen(command, stdin=source, start_new_session=True,
+                                            **{**streams, **popen})
+        self.pid = self.process.pid
+        self._judged = False
+
+    @staticmethod
+    def _text(fd: int) -> str:
+        return os.pread(fd, os.fstat(fd).st_size, 0).decode(errors="surrogateescape")
+
+    @property
+    def stdout(self) -> str:
+        return self._text(self._out.fileno())
+
+    @property
+    def stderr(self) -> str:
+        return self._text(self._err.fileno())
+
+    def wait_for(self, pattern: str | re.Pattern[str]) -> None:
+        """Waits until standard output or standard error matches a regular expression."""
+        def seen() -> bool:
+            ended = self.process.poll() is not None
+            if re.search(pattern, self.stderr) or re.search(pattern, self.stdout):
+                return True
+            if ended:
+                result = self.wait(status=None)
+                pytest.fail(f"etr ended with {result.status} before {pattern}:\n{result.stderr}")
+            return False
+
+        wait_until(seen, f"{pattern} from etr")
+
+    def send(self, signum: int) -> None:
+        self.process.send_signal(signum)
+
+    def wait(self, status: int | None = 0, timeout: float = TIMEOUT) -> Result:
+        """Waits for the end, and asserts the exit status unless @status is None."""
+        try:
+            self.process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            pytest.fail(f"etr still ran after {timeout} s:\n{self.stderr[-4000:]}")
+        self._judged = True
+        result = Result(self.process.returncode, self.stdout, self.stderr)
+        assert_sound(result.status, result.stderr)
+        if status is not None and result.status != status:
+            pytest.fail(f"etr exited with {result.status}, not {status}:\n{result.stderr[-4000:]}")
+        return result
+
+    def stop(self, signum: int = signal.SIGINT, status: int | None = 0) -> Result:
+        self.send(signum)
+        return self.wait(status)
+
+    def close(self) -> None:
+        if self.process.poll() is None:
+            os.killpg(self.pid, signal.SIGKILL)
+        self.process.wait()
+        with self._out, self._err:
+            if not self._judged:
+                assert_sound(self.process.returncode, self.stderr)
+
+
+class Etr:
+    """Runs etr in one folder. Other keywords go to subprocess.Popen."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._started: list[Running] = []
+
+    def spawn(self, *args: Word, env: Mapping[str, str] | None = None,
+              stdin: str | bytes | None = None, prefix: Iterable[Word] = (),
+              executable: Word = ETR, **popen: Any) -> Running:
+        """Starts etr, after the words of @prefix, and does not wait."""
+        command = [str(word) for word in (*prefix, executable, *args)]
+        popen.setdefault("cwd", self.folder)
+        self._started.append(Running(command, stdin, env=environment(env), **popen))
+        return self._started[-1]
+
+    def start(self, *args: Word, **options: Any) -> Running:
+        """Starts etr and waits for `Attached N probes`."""
+        running = self.spawn(*args, **options)
+        running.wait_for(ATTACHED)
+        return running
+
+    def run(self, *args: Word, status: int | None = 0, timeout: float = TIMEOUT,
+            **options: Any) -> Result:
+        """Runs etr to its end, and asserts the exit status unless @status is None."""
+        return self.spawn(*args, **options).wait(status, timeout)
+
+    def close(self) -> None:
+        for running in self._started:
+            running.close()
+
+
+def _compile(compiler: str, source: Path, flags: Sequence[str], output: Path) -> None:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    partial = output.with_name(f"{output.name}.{os.getpid()}")
+    env = dict(os.environ)
+    if source.suffix == ".go":
+        command = [compiler, "build", "-o", str(partial), *flags, str(source)]
+        env.update(GOCACHE=str(output.parent / "go"), GOPROXY="off", CGO_ENABLED="0")
+    else:
+        command = [compiler, "-o", str(partial), str(source), *flags]
+    done = subprocess.run(command, env=env, text=True, capture_output=True)
+    if done.returncode:
+        pytest.fail(f"{' '.join(command)}\n{done.stdout}{done.stderr}", pytrace=False)
+    partial.replace(output)
+
+
+def build_program(source: str | Path, flags: Sequence[str] = (), cc: str | None = None) -> Path:
+    """Compiles a file of tests/programs, once for each content, compiler and flags."""
+    path = PROGRAMS / source
+    compiler = cc or {".cc": "g++", ".cpp": "g++", ".go": "go"}.get(path.suffix, "gcc")
+    if path.suffix != ".go":
+        flags = ["-g", "-pthread", *flags]
+
+    digest = hashlib.sha256(repr((compiler, list(flags))).encode())
+    inputs = [path, *sorted(path.parent.glob("*.h")), *map(Path, filter(os.path.isfile, flags))]
+    for file in inputs:
+        digest.update(file.read_bytes())
+    name = f"{path.stem}-{digest.hexdigest()[:16]}"
+
+    # A guest sees the build folder read-only, and keeps what is missing there to itself.
+    spare = Path(tempfile.gettempdir()) / f"etr-programs-{os.getuid()}"
+    for folder in (CACHE, spare) if IN_GUEST else (CACHE,):
+        if (folder / name).exists():
+            return folder / name
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    output = (spare if IN_GUEST else CACHE) / name
+    _compile(compiler, path, flags, output)
+    return output
