@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 BUILD = Path(os.environ.get("ETR_BUILD", ROOT / "build")).resolve()
 ETR = BUILD / "etr"
-CACHE = Path(os.environ.get("ETR_PROGRAM_CACHE", BUILD / "tests" / "programs")).resolve()
+CACHE = Path(os.environ.get("ETR_PROGRAM_CACHE", BUILD / "tests" / "cache")).resolve()
 IN_GUEST = bool(os.environ.get("ETR_GUEST"))
 # Seconds after which a test is taken to hang.
 TIMEOUT = 600 if IN_GUEST else 120
