@@ -17,9 +17,9 @@ struct etr_record {
 enum etr_own_record {
 	ETR_RECORD_WAKE,   /* nothing but a reason to look at struct etr_state */
 	ETR_RECORD_FORK,   /* struct etr_task: a target made a process, which is now a target too */
-	ETR_RECORD_THREAD, /* struct etr_task: a thread's name, before its first event or changed */
-	ETR_RECORD_EXEC,   /* struct etr_task: a traced thread replaced its program */
-	ETR_RECORD_EXIT,   /* struct etr_task: a traced thread ended */
+	ETR_RECORD_THREAD, /* before a thread's first event, and after a new name or a loss */
+	ETR_RECORD_EXEC,   /* a traced thread replaced its program */
+	ETR_RECORD_EXIT,   /* a traced thread ended */
 	ETR_FIRST_ACTION = 16,
 };
 
@@ -30,12 +30,51 @@ struct etr_task {
 	char comm[16];
 };
 
+/* The record of ETR_RECORD_THREAD, _EXEC and _EXIT. */
+struct etr_thread_note {
+	struct etr_task task;
+	__u64 gap_time; /* of the first event that was lost */
+	__u32 lost;	/* events of this thread since its last note */
+	__u32 is_first; /* any earlier thread with this id is gone */
+};
+
+/* Made-up thread ids, above all real ones, for tasks that have none in etr's PID namespace. */
+#define ETR_IDLE_TIDS (1U << 22)    /* plus the CPU */
+#define ETR_FOREIGN_TIDS (2U << 22) /* plus the id in the initial namespace */
+#define ETR_FIBER_TIDS (3U << 22)   /* user space gives these to goroutines and fibers */
+
 /* The record of a timeline action. The action's arguments follow. */
 struct etr_event {
 	struct etr_record head;
-	__u64 time; /* CLOCK_MONOTONIC */
+	__u64 time;  /* CLOCK_MONOTONIC */
+	__u32 tid;   /* a note on the thread came first, and gave its process */
+	__u32 depth; /* 0, ETR_CHAINED, or in a goroutine the bytes of its stack in use */
+	/*
+	 * Where the call's return address is, at its entry and at its return alike; 0 in the
+	 * kernel. A goroutine's stack moves, so there this is the goroutine's own address.
+	 */
+	__u64 sp;
+};
+
+/* Reached by a jump from a function whose return the kernel's return probe still awaits. */
+#define ETR_CHAINED 1
+
+/* A value in the map etr_threads, whose key is the address of the task. */
+struct etr_thread {
 	__u32 tid, pid;
-	__u64 sp; /* where the call's return address is, at its entry and at its return alike */
+	__u64 comm[2];
+	__u64 last_sp; /* of its latest call, or one more than that of its latest return */
+	__u64 gap_time;
+	__u32 lost;
+	__u32 announced;
+};
+
+/* A key in the map etr_calls: a call that a predicate chose. The value, a __u64, counts them. */
+struct etr_open_call {
+	__u64 sp; /* in the kernel, the address of the task */
+	__u64 function;
+	__u32 pid, depth;
+	__u64 action;
 };
 
 /* Shared state: one-entry arrays that both sides address directly */
@@ -112,6 +151,7 @@ enum etr_site_flag {
 };
 
 struct etr_site {
+	__u64 function; /* a copy of plan_site.function */
 	__u32 operands; /* index of its first in the map etr_operands */
 	__u16 flags;
 	__u8 guard, condition;

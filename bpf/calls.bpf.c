@@ -1,0 +1,277 @@
+/*
+ * The kernel's half of the timeline: completes the records of trace() and its relatives, and tells
+ * user space about threads and losses. runtime/tracer/timeline.c reads what this writes.
+ */
+#include "support.h"
+
+extern struct store etr_threads, etr_calls;
+
+enum {
+	PAGE_BYTES = 4096
+};
+
+static __always_inline struct etr_thread *add_thread(__u64 *task)
+{
+	__u64 ids = etr_pid_tgid();
+	struct etr_thread fresh = { .tid = (__u32)ids, .pid = ids >> 32 };
+
+	if (fresh.pid == etr_state.self_pid)
+		return NULL;
+	if (!fresh.tid) {
+		__u32 outer = (__u32)bpf_get_current_pid_tgid();
+
+		fresh.tid = outer ? ETR_FOREIGN_TIDS + outer
+				  : ETR_IDLE_TIDS + bpf_get_smp_processor_id();
+	}
+	bpf_map_update_elem(&etr_threads, task, &fresh, BPF_NOEXIST);
+
+	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, task);
+
+	if (!thread) {
+		etr_count(ETR_LOST_CALLS);
+		etr_count(ETR_LOST_TIMELINE);
+	}
+	return thread;
+}
+
+/* NULL for etr itself, and when there is no room. */
+static __always_inline struct etr_thread *this_thread(void)
+{
+	__u64 task = bpf_get_current_task();
+	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
+
+	return thread ? thread : add_thread(&task);
+}
+
+static __always_inline bool send_note(struct etr_thread *thread, __u32 action, const __u64 *comm)
+{
+	struct etr_thread_note *note = bpf_ringbuf_reserve(&etr_ring, sizeof(*note), 0);
+
+	if (!note)
+		return false;
+
+	__u32 lost = thread->lost;
+
+	note->task.head = (struct etr_record){ .action = action };
+	note->task.time = bpf_ktime_get_ns();
+	note->task.tid = thread->tid;
+	note->task.pid = thread->pid;
+	__builtin_memcpy(note->task.comm, comm, sizeof(note->task.comm));
+	note->gap_time = thread->gap_time;
+	note->lost = lost;
+	note->is_first = !thread->announced;
+	bpf_ringbuf_submit(note, BPF_RB_NO_WAKEUP);
+
+	/* A probe in an interrupt may have lost another meanwhile. */
+	__sync_fetch_and_add(&thread->lost, -lost);
+	thread->comm[0] = comm[0];
+	thread->comm[1] = comm[1];
+	thread->announced = true;
+	return true;
+}
+
+/* Whether user space knows all that it must before the thread's next event. */
+static __always_inline bool bring_up_to_date(struct etr_thread *thread)
+{
+	__u64 comm[2];
+
+	bpf_get_current_comm(comm, sizeof(comm));
+	if (thread->announced && !thread->lost && comm[0] == thread->comm[0] &&
+	    comm[1] == thread->comm[1])
+		return true;
+	return send_note(thread, ETR_RECORD_THREAD, comm);
+}
+
+static __always_inline bool send(struct etr_thread *thread, struct etr_event *record, __u64 size)
+{
+	bool ready = bring_up_to_date(thread);
+
+	record->tid = thread->tid;
+	record->time = bpf_ktime_get_ns();
+	if (ready && !bpf_ringbuf_output(&etr_ring, record, size, BPF_RB_NO_WAKEUP))
+		return true;
+	if (!thread->lost)
+		thread->gap_time = record->time;
+	__sync_fetch_and_add(&thread->lost, 1);
+	etr_count(ETR_LOST_TIMELINE);
+	return false;
+}
+
+/*
+ * A goroutine starts with the bounds of its stack. Assembly code and signal handlers may hold
+ * anything in r14, and then the event stays with the thread.
+ */
+static __always_inline void locate_in_goroutine(struct etr_event *record, __u64 goroutine)
+{
+	struct {
+		__u64 low, high;
+	} stack;
+
+	if (bpf_probe_read_user(&stack, sizeof(stack), (const void *)goroutine))
+		return;
+
+	__u64 depth = stack.high - record->sp;
+
+	if (record->sp < stack.low || depth <= ETR_CHAINED || depth >> 32)
+		return;
+	record->depth = depth;
+	record->sp = goroutine;
+}
+
+/* Fills in `sp` and `depth`. */
+static __always_inline void locate(const struct pt_regs *regs, struct etr_event *record,
+				   __u64 flags)
+{
+	record->sp = 0;
+	record->depth = 0;
+	if (!(flags & ETR_TRACE_USER))
+		return;
+
+	const struct etr_site *site = etr_site(record->head.site);
+
+	if (!site)
+		return;
+	record->sp = regs->rsp - (site->flags & ETR_SITE_RETURNED ? sizeof(__u64) : 0);
+	if (site->flags & ETR_SITE_GO)
+		locate_in_goroutine(record, regs->r14);
+}
+
+/*
+ * Two calls in a row with one stack pointer are a tail call, or the first was left by longjmp().
+ * Only after a tail call is the return address still the kernel's trampoline, which starts a page.
+ */
+static __always_inline bool is_chained(const struct etr_thread *thread, __u64 sp)
+{
+	__u64 return_address;
+
+	if (thread->last_sp > sp)
+		return false;
+	return !bpf_probe_read_user(&return_address, sizeof(return_address), (const void *)sp) &&
+	       return_address % PAGE_BYTES == 0;
+}
+
+/* Keyed by process and not by thread, since a fiber may return on another thread. */
+static __always_inline void name_call(struct etr_open_call *call, const struct etr_thread *thread,
+				      const struct etr_event *record, __u32 action)
+{
+	const struct etr_site *site = etr_site(record->head.site);
+
+	call->sp = record->sp ? record->sp : bpf_get_current_task();
+	call->function = site ? site->function : 0;
+	call->pid = thread->pid;
+	call->depth = record->depth & ~ETR_CHAINED;
+	call->action = action;
+}
+
+/*
+ * The map evicts its oldest keys, so calls that never return cannot fill it. Calls in the kernel
+ * have no stack pointer to tell them apart, and are counted.
+ */
+static __always_inline void remember_call(const struct etr_thread *thread,
+					  const struct etr_event *record)
+{
+	struct etr_open_call call;
+	__u64 one = 1, *open = NULL;
+
+	name_call(&call, thread, record, record->head.action);
+	if (!record->sp || record->depth == ETR_CHAINED)
+		open = bpf_map_lookup_elem(&etr_calls, &call);
+	if (open)
+		__sync_fetch_and_add(open, 1);
+	else if (bpf_map_update_elem(&etr_calls, &call, &one, BPF_ANY))
+		etr_count(ETR_LOST_CALLS);
+}
+
+/* Whether the call that @record ends was remembered. */
+static __always_inline bool forget_call(const struct etr_thread *thread,
+					const struct etr_event *record)
+{
+	struct etr_open_call call;
+
+	name_call(&call, thread, record, record->head.action - 1);
+
+	__u64 *open = bpf_map_lookup_elem(&etr_calls, &call);
+
+	if (!open)
+		return false;
+	if (*open > 1)
+		__sync_fetch_and_add(open, -1);
+	else
+		bpf_map_delete_elem(&etr_calls, &call);
+	return true;
+}
+
+__u64 etr_trace_call(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
+{
+	struct etr_thread *thread = this_thread();
+
+	if (!thread)
+		return 0;
+	locate(ctx, record, flags);
+	if ((flags & ETR_TRACE_USER) && !record->depth) {
+		if (is_chained(thread, record->sp))
+			record->depth = ETR_CHAINED;
+		thread->last_sp = record->sp;
+	}
+	send(thread, record, size);
+	/* Even if the entry was lost: its return is then counted too, as lost or as unpaired. */
+	if (flags & ETR_TRACE_SELECTIVE)
+		remember_call(thread, record);
+	return 0;
+}
+
+__u64 etr_trace_return(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
+{
+	struct etr_thread *thread = this_thread();
+
+	if (!thread)
+		return 0;
+	locate(ctx, record, flags);
+	if ((flags & ETR_TRACE_SELECTIVE) && !forget_call(thread, record))
+		return 0;
+	if (flags & ETR_TRACE_USER)
+		thread->last_sp = record->sp + 1;
+	send(thread, record, size);
+	return 0;
+}
+
+__u64 etr_trace_mark(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
+{
+	struct etr_thread *thread = this_thread();
+
+	if (!thread)
+		return 0;
+	locate(ctx, record, flags);
+	send(thread, record, size);
+	return 0;
+}
+
+/* If the note is lost, the next thread with this id says `is_first`, which has the same effect. */
+static __always_inline int drop_thread(__u64 task, __u32 action)
+{
+	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
+
+	if (thread) {
+		send_note(thread, action, thread->comm);
+		bpf_map_delete_elem(&etr_threads, &task);
+	}
+	return 0;
+}
+
+/* sched_process_exec */
+OWN_PROGRAM int etr_on_exec(struct bpf_raw_tracepoint_args *ctx)
+{
+	return drop_thread(ctx->args[0], ETR_RECORD_EXEC);
+}
+
+/* sched_process_exit */
+OWN_PROGRAM int etr_on_exit(struct bpf_raw_tracepoint_args *ctx)
+{
+	return drop_thread(ctx->args[0], ETR_RECORD_EXIT);
+}
+
+/* sched_process_free: kernel probes still fire in a thread after its exit, and add it again. */
+OWN_PROGRAM int etr_on_free(struct bpf_raw_tracepoint_args *ctx)
+{
+	return drop_thread(ctx->args[0], ETR_RECORD_EXIT);
+}
