@@ -15,6 +15,11 @@ void log_configure(struct log_options options)
 	settings = options;
 }
 
+bool log_is_quiet(void)
+{
+	return settings.quiet;
+}
+
 bool log_is_verbose(void)
 {
 	return settings.verbose;

@@ -8,6 +8,7 @@ struct log_options {
 };
 
 void log_configure(struct log_options options);
+bool log_is_quiet(void);
 bool log_is_verbose(void);
 bool log_shows_warnings(void);
 /* Standard error is a terminal and NO_COLOR is not set. */

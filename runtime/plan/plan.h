@@ -75,9 +75,10 @@ struct plan_map {
 	const struct type *key;	  /* NULL for a scalar map, whose one key is 8 zero bytes */
 	const struct type *value; /* of an aggregation: int64 or uint64, as its samples are */
 	struct aggregate agg;
-	uint32_t key_size; /* without the page number */
-	bool paged;	   /* each key in the store ends in a __u64: see records.h */
-	int generation;	   /* index in etr_generations, or -1 for a map with one store */
+	uint32_t key_size;  /* without the page number */
+	bool paged;	    /* each key in the store ends in a __u64: see records.h */
+	bool only_added_to; /* a plain map whose every store is ++, --, += or -=: rows may merge */
+	int generation;	    /* index in etr_generations, or -1 for a map with one store */
 	uint32_t stores[2];
 };
 

@@ -1,0 +1,116 @@
+/* Splitting a printf format into text and conversions. */
+#include "plan/format.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum {
+	MAX_WIDTH = 65535,
+};
+
+static bool take(const char **at, char wanted)
+{
+	if (**at != wanted)
+		return false;
+	++*at;
+	return true;
+}
+
+static void parse_flags(const char **at, struct format_piece *piece)
+{
+	for (; **at && strchr("-+ #0", **at); ++*at) {
+		piece->left |= **at == '-';
+		piece->plus |= **at == '+';
+		piece->space |= **at == ' ';
+		piece->alternate |= **at == '#';
+		piece->zero |= **at == '0';
+	}
+}
+
+/* Anything above MAX_WIDTH stands for all larger numbers. */
+static int parse_number(const char **at)
+{
+	int number = 0;
+
+	for (; isdigit((unsigned char)**at); ++*at)
+		number = MIN(number * 10 + **at - '0', MAX_WIDTH + 1);
+	return number;
+}
+
+static uint8_t parse_length(const char **at)
+{
+	if (take(at, 'h'))
+		return take(at, 'h') ? 1 : 2;
+	if (take(at, 'l')) {
+		take(at, 'l');
+		return 8;
+	}
+	return take(at, 'j') || take(at, 'z') || take(at, 't') ? 8 : 4;
+}
+
+/* @start is the `%`, and @at the byte that is no conversion. */
+static const char *explain(struct arena *arena, const char *start, const char *at)
+{
+	int len = (int)(at - start) + !!isgraph((unsigned char)*at);
+
+	if (*at == '*')
+		return "a width or precision must be a number, not *";
+	if (*at && strchr("aAeEfFgG", *at))
+		return arena_format(arena, "%.*s is for floating point, which scripts do not have",
+				    len, start);
+	return arena_format(arena, "%.*s is not a conversion; write %%%% for a percent sign", len,
+			    start);
+}
+
+/* Reads from the `%` at *@at. */
+static const char *parse_conversion(struct arena *arena, const char **at,
+				    struct format_piece *piece)
+{
+	const char *start = (*at)++;
+
+	parse_flags(at, piece);
+	if (isdigit((unsigned char)**at))
+		piece->width = parse_number(at);
+	if (take(at, '.'))
+		piece->precision = parse_number(at);
+	if (piece->width > MAX_WIDTH || piece->precision > MAX_WIDTH)
+		return arena_format(arena, "a width or precision is at most %d", MAX_WIDTH);
+	piece->size = parse_length(at);
+
+	if (strncmp(*at, "gr", 2) == 0) {
+		piece->conversion = 'g';
+		*at += 2;
+		return NULL;
+	}
+	if (!**at || !strchr("diuoxXcpsr", **at))
+		return explain(arena, start, *at);
+	piece->conversion = *(*at)++;
+	if (piece->conversion == 'r' && (**at == 'x' || **at == 'h'))
+		piece->style = *(*at)++;
+	return NULL;
+}
+
+const char *format_parse(struct arena *arena, const char *text, struct format *out)
+{
+	char *literal = arena_alloc(arena, strlen(text) + 1);
+
+	*out = (struct format){ 0 };
+	while (*text) {
+		struct format_piece piece = { .text = literal, .width = -1, .precision = -1 };
+
+		while (*text && (*text != '%' || text[1] == '%')) {
+			literal[piece.len++] = *text;
+			text += *text == '%' ? 2 : 1;
+		}
+		literal += piece.len;
+		if (*text) {
+			const char *problem = parse_conversion(arena, &text, &piece);
+
+			if (problem)
+				return problem;
+			out->conversions++;
+		}
+		arena_push(arena, &out->pieces, piece);
+	}
+	return NULL;
+}
