@@ -85,7 +85,8 @@ struct shell_context {
 /* Moves @context past more of the command. */
 void shell_follow(struct shell_context *context, const char *text, size_t len);
 /* Appends @word so that the shell takes each of its bytes literally there. */
-void shell_quote(struct strbuf *out, const struct strbuf *word, const struct shell_context *context);
+void shell_quote(struct strbuf *out, const struct strbuf *word,
+		 const struct shell_context *context);
 
 /* printf.c */
 

@@ -150,7 +150,8 @@ void printf_values(struct printer *printer, struct strbuf *out, const struct for
 }
 
 static void put_shell_conversion(struct printer *printer, struct strbuf *out,
-				 const struct format_piece *piece, struct operand value, const struct shell_context *context)
+				 const struct format_piece *piece, struct operand value,
+				 const struct shell_context *context)
 {
 	if (type_is_scalar(value.type) && !strchr("cgpr", piece->conversion)) {
 		put_conversion(printer, out, piece, value);

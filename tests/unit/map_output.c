@@ -17,8 +17,12 @@ static struct map_rows rows_of(const struct plan_map *map, uint32_t value_size, 
 {
 	uint32_t key_size = map->key_size + 8 * map->paged;
 
-	return (struct map_rows){ map, key_size, value_size, copies,
-				  size / (key_size + value_size * copies), (unsigned char *)words };
+	return (struct map_rows){ map,
+				  key_size,
+				  value_size,
+				  copies,
+				  size / (key_size + value_size * copies),
+				  (unsigned char *)words };
 }
 
 static const char *show(struct map_rows rows)
@@ -43,7 +47,9 @@ TEST(equal_stacks_of_several_processes_are_one_row)
 {
 	const struct type *stack = type_new(&plan.arena, TYPE_USTACK, sizeof(struct etr_stack));
 	struct plan_map map = map_of(AGG_COUNT, stack);
-	struct map_rows rows = rows_of(&map, 8, 1, WORDS(5, 1 | 1ULL << 32, 2, 6, 1 | 1ULL << 32, 3, 5, 1 | 2ULL << 32, 2));
+	struct map_rows rows =
+		rows_of(&map, 8, 1,
+			WORDS(5, 1 | 1ULL << 32, 2, 6, 1 | 1ULL << 32, 3, 5, 1 | 2ULL << 32, 2));
 	const char *merged = "@m[\n        one+6\n]: 3\n@m[\n        one+5\n]: 4\n";
 
 	assert_string_equal(show(rows), merged);
@@ -56,7 +62,9 @@ TEST(equal_stacks_of_several_processes_are_one_row)
 
 TEST(a_histogram_continues_across_pages)
 {
-	enum { ROW = 2 + ETR_PAGE_BUCKETS };
+	enum {
+		ROW = 2 + ETR_PAGE_BUCKETS
+	};
 	struct plan_map map = map_of(AGG_LHIST, &type_int64);
 	uint64_t words[2 * ROW] = { 7, 1, [3] = 1, [ROW] = 7, 0, [2 * ROW - 1] = 4 };
 
@@ -67,7 +75,8 @@ TEST(a_histogram_continues_across_pages)
 		"@m[7]:\n"
 		"[254]                  4 |@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@|\n"
 		"[255]                  0 |                                                    |\n"
-		"[256]                  1 |@@@@@@@@@@@@@                                       |\n\n");
+		"[256]                  1 |@@@@@@@@@@@@@                                       "
+		"|\n\n");
 }
 
 /* The times of day depend on when the machine started. */
@@ -90,7 +99,9 @@ TEST(a_time_series_shows_its_last_periods_and_their_gaps)
 	map.agg.period = 5000000;
 	map.agg.fold = AGG_SUM;
 	assert_string_equal(
-		without_times(show(rows_of(&map, 16, 1, WORDS(0, 13, 1, 30, 0, 9, 1, 99, 0, ETR_TSERIES_SLOT | 1, 1, 9, 0, 10, 2, -10, 0, 11, 1, 10)))),
+		without_times(show(rows_of(&map, 16, 1,
+					   WORDS(0, 13, 1, 30, 0, 9, 1, 99, 0, ETR_TSERIES_SLOT | 1,
+						 1, 9, 0, 10, 2, -10, 0, 11, 1, 10)))),
 		"@m:\n"
 		"             -10                                                30\n"
 		"hh:mm:ss.ms  |___________________________________________________|\n"
@@ -104,7 +115,8 @@ TEST(a_time_series_shows_its_last_periods_and_their_gaps)
 
 TEST(a_table_joins_keys_of_different_widths)
 {
-	struct plan_map narrow = map_of(AGG_COUNT, tuple_of(type_string(&plan.arena, 8), &type_int8));
+	struct plan_map narrow =
+		map_of(AGG_COUNT, tuple_of(type_string(&plan.arena, 8), &type_int8));
 	struct plan_map wide = map_of(AGG_SUM, tuple_of(type_string(&plan.arena, 16), &type_int64));
 	struct map_rows rows[] = { rows_of(&narrow, 8, 1, WORDS('a', -1, 2, 'b', 1, 9)),
 				   rows_of(&wide, 8, 1, WORDS('c', 0, 0, 5, 'a', 0, -1, -7)) };
@@ -120,8 +132,9 @@ TEST(json_keys_are_text_without_spaces)
 	struct plan_map map = map_of(AGG_AVG, tuple_of(type_string(&plan.arena, 8), &type_int8));
 
 	use_json(true);
-	assert_string_equal(show(rows_of(&map, 16, 1, WORDS('"', 1, 2, 9, 'b', 2, 1, 3))),
-			    "{\"type\": \"stats\", \"data\": {\"@m\": {\"b,2\": 3, \"\\\",1\": 4}}}\n");
+	assert_string_equal(
+		show(rows_of(&map, 16, 1, WORDS('"', 1, 2, 9, 'b', 2, 1, 3))),
+		"{\"type\": \"stats\", \"data\": {\"@m\": {\"b,2\": 3, \"\\\",1\": 4}}}\n");
 	use_json(false);
 }
 

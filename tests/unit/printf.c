@@ -135,7 +135,8 @@ TEST(structs_show_bitfields_and_anonymous_members)
 	struct type *outer = type_new(&plan.arena, TYPE_STRUCT, 8);
 	const unsigned char bytes[8] = { 0xf0, 0x01, 0, 0, 1, 0, 0xfe, 0xff };
 
-	arena_push(&plan.arena, &inner->fields, { "list", type_array(&plan.arena, &type_int16, 2), 0, 0, 0 });
+	arena_push(&plan.arena, &inner->fields,
+		   { "list", type_array(&plan.arena, &type_int16, 2), 0, 0, 0 });
 	arena_push(&plan.arena, &outer->fields, { "low", &type_int32, 0, 3, 5 });
 	arena_push(&plan.arena, &outer->fields, { "high", &type_uint32, 0, 7, 2 });
 	arena_push(&plan.arena, &outer->fields, { NULL, inner, 4, 0, 0 });
@@ -156,7 +157,8 @@ TEST(stacks_have_four_modes)
 {
 	static const char *const expected[] = {
 		[STACK_BPFTRACE] = "\n        one+17\n        two+16\n        0xf\n",
-		[STACK_PERF] = "\n\t2111 one+17 (/bin/app)\n\t2210 two+16 (/bin/app)\n\tf 0xf ([unknown])\n",
+		[STACK_PERF] = "\n\t2111 one+17 (/bin/app)\n\t2210 two+16 (/bin/app)\n\tf 0xf "
+			       "([unknown])\n",
 		[STACK_RAW] = "\n2111\n2210\nf\n",
 		[STACK_BUILD_ID] = "\nab12 0x111\nab12 0x210\n0xf\n",
 	};
