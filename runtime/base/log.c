@@ -30,6 +30,11 @@ bool log_shows_warnings(void)
 	return !settings.no_warnings;
 }
 
+bool log_shows_progress(void)
+{
+	return !settings.quiet && isatty(STDERR_FILENO);
+}
+
 bool log_uses_colour(void)
 {
 	const char *refusal = getenv("NO_COLOR");

@@ -11,6 +11,8 @@ void log_configure(struct log_options options);
 bool log_is_quiet(void);
 bool log_is_verbose(void);
 bool log_shows_warnings(void);
+/* Standard error is a terminal and -q is not given. */
+bool log_shows_progress(void);
 /* Standard error is a terminal and NO_COLOR is not set. */
 bool log_uses_colour(void);
 

@@ -218,6 +218,7 @@ struct plan_attachment {
 	struct plan_event event;
 	uint32_t program;
 	uint32_t site, n_sites; /* @site is the cookie; etr's own programs have no sites */
+	bool is_exit;		/* all its sites are exits of functions: attach it before entries */
 };
 
 struct plan {
