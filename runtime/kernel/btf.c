@@ -1,0 +1,326 @@
+/*
+ * Reading BTF. libbpf copies the kernel's 5 MB and searches it linearly; mapping it and hashing
+ * the names takes a fraction of that time, and every script with a kernel type pays it.
+ */
+#include "kernel/btf.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/strbuf.h"
+#include "base/text.h"
+
+#define SYSFS_BTF "/sys/kernel/btf"
+
+enum {
+	MAX_FILE_BYTES = 256 << 20
+};
+
+struct kbtf {
+	const struct kbtf *base;
+	const char *data;
+	size_t size;
+	struct strbuf copy; /* holds @data, unless that is mapped */
+
+	const char *types, *texts;
+	uint32_t first_id, first_text, texts_size;
+	VEC(uint32_t) offsets; /* of each type, from @types */
+
+	/* Ids by name, with open addressing. Functions are half of all names, and rarely wanted. */
+	struct name_index {
+		uint32_t *ids;
+		size_t mask;
+	} of_types, of_functions;
+};
+
+const char *kbtf_path(void)
+{
+	const char *path = getenv("ETR_BTF");
+
+	if (!path || !*path)
+		path = getenv("BPFTRACE_BTF");
+	return path && *path ? path : SYSFS_BTF "/vmlinux";
+}
+
+bool kbtf_present(void)
+{
+	return access(kbtf_path(), R_OK) == 0;
+}
+
+/* The bytes that follow the common part, or -1 for a kind that is newer than this code. */
+static long details_size(const struct btf_type *type)
+{
+	long count = kbtf_count(type);
+
+	switch (kbtf_kind(type)) {
+	case BTF_KIND_INT:
+	case BTF_KIND_VAR:
+	case BTF_KIND_DECL_TAG:
+		return sizeof(uint32_t);
+	case BTF_KIND_ARRAY:
+		return sizeof(struct btf_array);
+	case BTF_KIND_STRUCT:
+	case BTF_KIND_UNION:
+		return count * (long)sizeof(struct btf_member);
+	case BTF_KIND_ENUM:
+		return count * (long)sizeof(struct btf_enum);
+	case BTF_KIND_ENUM64:
+		return count * (long)sizeof(struct btf_enum64);
+	case BTF_KIND_FUNC_PROTO:
+		return count * (long)sizeof(struct btf_param);
+	case BTF_KIND_DATASEC:
+		return count * (long)sizeof(struct btf_var_secinfo);
+	default:
+		return kbtf_kind(type) <= BTF_KIND_ENUM64 ? 0 : -1;
+	}
+}
+
+static int find_types(struct kbtf *btf, size_t size)
+{
+	for (size_t at = 0; at < size;) {
+		if (size - at < sizeof(struct btf_type))
+			return -EBADMSG;
+
+		long details = details_size((const struct btf_type *)(btf->types + at));
+
+		/* Kernels put new kinds last, so what came before is still of use. */
+		if (details < 0)
+			break;
+		if (size - at - sizeof(struct btf_type) < (size_t)details)
+			return -EBADMSG;
+		vec_push(&btf->offsets, (uint32_t)at);
+		at += sizeof(struct btf_type) + details;
+	}
+	return 0;
+}
+
+static int parse(struct kbtf *btf)
+{
+	const struct btf_header *header = (const void *)btf->data;
+
+	if (btf->size < sizeof(*header) || header->magic != BTF_MAGIC)
+		return -EBADMSG;
+
+	uint64_t types = (uint64_t)header->hdr_len + header->type_off;
+	uint64_t texts = (uint64_t)header->hdr_len + header->str_off;
+
+	if (types % sizeof(uint32_t) || types + header->type_len > btf->size ||
+	    texts + header->str_len > btf->size ||
+	    (header->str_len && btf->data[texts + header->str_len - 1]))
+		return -EBADMSG;
+	btf->types = btf->data + types;
+	btf->texts = btf->data + texts;
+	btf->texts_size = header->str_len;
+	btf->first_id = btf->base ? kbtf_end_id(btf->base) : 1;
+	btf->first_text = btf->base ? btf->base->texts_size : 0;
+	return find_types(btf, header->type_len);
+}
+
+static int read_elf(struct kbtf *btf, const char *path)
+{
+	struct btf *parsed = btf__parse_elf(path, NULL);
+	uint32_t size = 0;
+	const void *data = parsed ? btf__raw_data(parsed, &size) : NULL;
+
+	if (data)
+		strbuf_add(&btf->copy, data, size);
+	btf__free(parsed);
+	return data ? 0 : -EBADMSG;
+}
+
+static int read_data(struct kbtf *btf, int fd, const char *path)
+{
+	char magic[SELFMAG];
+	struct stat file;
+
+	if (fstat(fd, &file))
+		return -errno;
+
+	bool is_elf =
+		pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+	/* sysfs allows this from Linux 6.16. */
+	void *map = is_elf ? MAP_FAILED : mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+	if (map != MAP_FAILED) {
+		btf->data = map;
+		btf->size = file.st_size;
+		return 0;
+	}
+	if (!is_elf)
+		strbuf_reserve(&btf->copy, MIN(file.st_size, MAX_FILE_BYTES));
+
+	int err = is_elf ? read_elf(btf, path) : strbuf_read_fd(&btf->copy, fd, MAX_FILE_BYTES);
+
+	btf->data = btf->copy.data;
+	btf->size = btf->copy.len;
+	return err;
+}
+
+int kbtf_open(const char *path, const struct kbtf *base, struct kbtf **out)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+
+	struct kbtf *btf = xzalloc(sizeof(*btf));
+	int err = read_data(btf, fd, path);
+
+	close(fd);
+	btf->base = base;
+	if (!err)
+		err = parse(btf);
+	if (err)
+		kbtf_free(btf);
+	else
+		*out = btf;
+	return err;
+}
+
+int kbtf_open_module(const char *module, const struct kbtf *base, struct kbtf **out)
+{
+	char *path = xformat(SYSFS_BTF "/%s", module);
+	int err = kbtf_open(path, base, out);
+
+	free(path);
+	return err;
+}
+
+void kbtf_free(struct kbtf *btf)
+{
+	if (!btf)
+		return;
+	if (btf->data && btf->data != btf->copy.data)
+		munmap((void *)btf->data, btf->size);
+	strbuf_free(&btf->copy);
+	vec_free(&btf->offsets);
+	free(btf->of_types.ids);
+	free(btf->of_functions.ids);
+	free(btf);
+}
+
+void kbtf_list_modules(struct arena *arena, kbtf_names *out)
+{
+	struct dirent **entries;
+
+	/* A module's ids continue the running kernel's, and fit no other file. */
+	if (!text_is(kbtf_path(), SYSFS_BTF "/vmlinux"))
+		return;
+
+	int count = scandir(SYSFS_BTF, &entries, NULL, alphasort);
+
+	for (int i = 0; i < count; i++) {
+		if (entries[i]->d_name[0] != '.' && !text_is(entries[i]->d_name, "vmlinux"))
+			arena_push(arena, out, arena_strdup(arena, entries[i]->d_name));
+		free(entries[i]);
+	}
+	if (count >= 0)
+		free((void *)entries);
+}
+
+static bool describes_module(int fd, const char *module)
+{
+	char name[64] = "";
+	struct bpf_btf_info info = { .name = (uintptr_t)name, .name_len = sizeof(name) };
+	uint32_t size = sizeof(info);
+
+	return !bpf_obj_get_info_by_fd(fd, &info, &size) && info.kernel_btf &&
+	       text_is(name, module);
+}
+
+int kbtf_module_fd(const char *module)
+{
+	uint32_t id = 0;
+
+	while (!bpf_btf_get_next_id(id, &id)) {
+		int fd = bpf_btf_get_fd_by_id(id);
+
+		if (fd < 0)
+			continue;
+		if (describes_module(fd, module))
+			return fd;
+		close(fd);
+	}
+	return -errno;
+}
+
+uint32_t kbtf_first_id(const struct kbtf *btf)
+{
+	return btf->first_id;
+}
+
+uint32_t kbtf_end_id(const struct kbtf *btf)
+{
+	return btf->first_id + btf->offsets.n;
+}
+
+const struct btf_type *kbtf_type(const struct kbtf *btf, uint32_t id)
+{
+	static const struct btf_type nothing;
+
+	if (id < btf->first_id && btf->base)
+		btf = btf->base;
+	if (id < btf->first_id || id >= kbtf_end_id(btf))
+		return &nothing;
+	return (const void *)(btf->types + btf->offsets.v[id - btf->first_id]);
+}
+
+const char *kbtf_text(const struct kbtf *btf, uint32_t offset)
+{
+	if (offset < btf->first_text)
+		btf = btf->base;
+	offset -= btf->first_text;
+	return offset < btf->texts_size ? btf->texts + offset : "";
+}
+
+static unsigned int plain_kind(const struct btf_type *type)
+{
+	return kbtf_kind(type) == BTF_KIND_ENUM64 ? BTF_KIND_ENUM : kbtf_kind(type);
+}
+
+static void build_index(struct kbtf *btf, struct name_index *index, bool functions)
+{
+	size_t size = 2;
+
+	while (size <= btf->offsets.n)
+		size *= 2;
+	index->ids = xcalloc(size, sizeof(*index->ids));
+	index->mask = size - 1;
+	for (uint32_t id = btf->first_id; id < kbtf_end_id(btf); id++) {
+		const struct btf_type *type = kbtf_type(btf, id);
+
+		if (!type->name_off || (kbtf_kind(type) == BTF_KIND_FUNC) != functions)
+			continue;
+
+		const char *name = kbtf_text(btf, type->name_off);
+		size_t at = hash_bytes(name, strlen(name)) & index->mask;
+
+		while (index->ids[at])
+			at = (at + 1) & index->mask;
+		index->ids[at] = id;
+	}
+}
+
+uint32_t kbtf_find(struct kbtf *btf, unsigned int kind, const char *name)
+{
+	struct name_index *index = kind == BTF_KIND_FUNC ? &btf->of_functions : &btf->of_types;
+
+	if (!index->ids)
+		build_index(btf, index, kind == BTF_KIND_FUNC);
+	for (size_t at = hash_bytes(name, strlen(name)) & index->mask; index->ids[at];
+	     at = (at + 1) & index->mask) {
+		const struct btf_type *type = kbtf_type(btf, index->ids[at]);
+
+		if (plain_kind(type) == kind && text_is(kbtf_text(btf, type->name_off), name))
+			return index->ids[at];
+	}
+	return 0;
+}
