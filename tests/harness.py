@@ -32,6 +32,7 @@ SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[chly]:\d+:\d+: runtime er
 CRASHES = {signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE,
            signal.SIGTRAP}
 ATTACHED = re.compile(r'^Attached \d+ probes?$|"type": "attached_probes"', re.M)
+COMPILERS = {".cc": "g++", ".cpp": "g++", ".go": "go"}
 
 Word = str | int | os.PathLike[str]
 
@@ -213,7 +214,7 @@ def _compile(compiler: str, source: Path, flags: Sequence[str], output: Path) ->
 def build_program(source: str | Path, flags: Sequence[str] = (), cc: str | None = None) -> Path:
     """Compiles a file of tests/programs, once for each content, compiler and flags."""
     path = PROGRAMS / source
-    compiler = cc or {".cc": "g++", ".cpp": "g++", ".go": "go"}.get(path.suffix, "gcc")
+    compiler = cc if cc else COMPILERS.get(path.suffix, "gcc")
     if path.suffix != ".go":
         flags = ["-g", "-pthread", *flags]
 

@@ -40,7 +40,7 @@ static struct operand member(struct operand whole, const struct field *field, ui
 	struct operand value = operand_field(whole, field);
 	unsigned __int128 bits = 0;
 
-	if (!field->bit_width)
+	if (!field->bit_width || !type_is_scalar(field->type))
 		return value;
 	memcpy(&bits, value.data, MIN((field->bit_offset + field->bit_width + 7U) / 8, 9));
 	*room = extend(bits >> field->bit_offset, field->bit_width, field->type->is_signed);
