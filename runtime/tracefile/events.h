@@ -1,0 +1,62 @@
+/*
+ * A trace as a stream of events. A producer, such as the live timeline, hands them to a consumer: a
+ * file writer, a view, or a filter that passes some on to another consumer.
+ *
+ * On each thread, times never go back, slices nest strictly, and each TRACE_BEGIN has a TRACE_END
+ * with the same label.
+ */
+#pragma once
+
+#include "base/alloc.h"
+
+enum trace_kind {
+	TRACE_BEGIN,
+	TRACE_END,
+	TRACE_INSTANT,
+	TRACE_COUNTER, /* its args hold `value` */
+	TRACE_THREAD_NAME,
+	TRACE_PROCESS_NAME,
+};
+
+/* The strings may hold any bytes. */
+struct trace_label {
+	const char *name;
+	const char *category; /* NULL for none */
+	/*
+	 * If not 0, a small number that always comes with these same strings. A consumer may index
+	 * an array with it, and so work on each name once.
+	 */
+	uint32_t key;
+};
+
+/* Valid only during the call that passes it. */
+struct trace_event {
+	enum trace_kind kind;
+	uint32_t pid, tid;
+	uint64_t time; /* nanoseconds from the start of tracing */
+	struct trace_label label;
+	const char *args; /* the members of a JSON object, without its braces */
+	size_t args_len;
+	bool estimated; /* the time was inferred, and not seen */
+};
+
+/* What is known of a trace as a whole, once it has ended. */
+struct trace_totals {
+	uint64_t origin_ns;	 /* CLOCK_MONOTONIC at time 0 */
+	uint64_t origin_wall_ns; /* CLOCK_REALTIME at the same moment */
+	const char *script;
+	const char *command; /* NULL for none */
+	uint64_t lost_events;
+	uint64_t missed_returns;   /* calls that were found to have ended unseen */
+	uint64_t unpaired_returns; /* returns whose entry is not in the trace */
+	uint64_t call_cost_ns;	   /* what probing adds to one call; 0 if unknown */
+};
+
+/* An implementation has this as its first member. */
+struct trace_consumer {
+	void (*event)(struct trace_consumer *consumer, const struct trace_event *event);
+	/* Called once, after the last event. */
+	void (*finish)(struct trace_consumer *consumer, const struct trace_totals *totals);
+	/* With or without finish(). A filter also frees the consumer that it feeds. */
+	void (*free)(struct trace_consumer *consumer);
+};

@@ -1,0 +1,211 @@
+/*
+ * The Trace Event JSON writer. It must keep up with the kernel, so a line is mostly copied from two
+ * pieces that were made earlier: its label and its thread.
+ */
+#include "tracefile/writer.h"
+
+#include "base/vec.h"
+
+struct piece {
+	char *text;
+	size_t len;
+};
+
+struct writer {
+	struct trace_consumer consumer;
+	struct sink *sink;
+	bool has_events;
+	VEC(struct piece) labels; /* by key */
+	uint32_t pid, tid;	  /* of @thread */
+	struct strbuf thread;
+};
+
+#define add_literal(out, text) strbuf_add(out, text, sizeof(text) - 1)
+
+static void add_string(struct strbuf *out, const char *text)
+{
+	strbuf_json(out, text, strlen(text));
+}
+
+static void add_label(struct strbuf *out, const struct trace_label *label)
+{
+	add_literal(out, "{\"name\":");
+	add_string(out, label->name);
+	if (label->category) {
+		add_literal(out, ",\"cat\":");
+		add_string(out, label->category);
+	}
+}
+
+static void add_known_label(struct writer *writer, const struct trace_label *label)
+{
+	struct strbuf *out = &writer->sink->buf;
+
+	while (writer->labels.n <= label->key)
+		vec_push(&writer->labels, (struct piece){ 0 });
+
+	struct piece *piece = &writer->labels.v[label->key];
+	size_t start = out->len;
+
+	if (piece->text) {
+		strbuf_add(out, piece->text, piece->len);
+		return;
+	}
+	add_label(out, label);
+	piece->len = out->len - start;
+	piece->text = xstrndup(out->data + start, piece->len);
+}
+
+static void add_thread(struct writer *writer, const struct trace_event *event)
+{
+	struct strbuf *thread = &writer->thread;
+
+	if (!thread->len || writer->pid != event->pid || writer->tid != event->tid) {
+		writer->pid = event->pid;
+		writer->tid = event->tid;
+		thread->len = 0;
+		add_literal(thread, ",\"pid\":");
+		strbuf_u64(thread, event->pid);
+		add_literal(thread, ",\"tid\":");
+		strbuf_u64(thread, event->tid);
+	}
+	strbuf_add(&writer->sink->buf, thread->data, thread->len);
+}
+
+static void add_microseconds(struct strbuf *out, uint64_t ns)
+{
+	unsigned int part = ns % 1000;
+	const char decimals[] = { '.', (char)('0' + part / 100), (char)('0' + part / 10 % 10),
+				  (char)('0' + part % 10) };
+
+	strbuf_u64(out, ns / 1000);
+	strbuf_add(out, decimals, sizeof(decimals));
+}
+
+static void add_args(struct strbuf *out, const struct trace_event *event)
+{
+	add_literal(out, ",\"args\":{");
+	strbuf_add(out, event->args, event->args_len);
+	if (event->args_len && event->estimated)
+		strbuf_putc(out, ',');
+	if (event->estimated)
+		add_literal(out, "\"estimated\":true");
+	strbuf_putc(out, '}');
+}
+
+static void add_timed(struct writer *writer, const struct trace_event *event)
+{
+	struct strbuf *out = &writer->sink->buf;
+
+	if (event->label.key)
+		add_known_label(writer, &event->label);
+	else
+		add_label(out, &event->label);
+
+	if (event->kind == TRACE_BEGIN)
+		add_literal(out, ",\"ph\":\"B\",\"ts\":");
+	else if (event->kind == TRACE_END)
+		add_literal(out, ",\"ph\":\"E\",\"ts\":");
+	else if (event->kind == TRACE_INSTANT)
+		add_literal(out, ",\"ph\":\"i\",\"s\":\"t\",\"ts\":");
+	else
+		add_literal(out, ",\"ph\":\"C\",\"ts\":");
+	add_microseconds(out, event->time);
+	add_thread(writer, event);
+	if (event->args_len || event->estimated)
+		add_args(out, event);
+}
+
+static void add_metadata(struct writer *writer, const struct trace_event *event)
+{
+	struct strbuf *out = &writer->sink->buf;
+
+	if (event->kind == TRACE_THREAD_NAME)
+		add_literal(out, "{\"name\":\"thread_name\",\"ph\":\"M\"");
+	else
+		add_literal(out, "{\"name\":\"process_name\",\"ph\":\"M\"");
+	add_thread(writer, event);
+	add_literal(out, ",\"args\":{\"name\":");
+	add_string(out, event->label.name);
+	strbuf_putc(out, '}');
+}
+
+static void write_event(struct trace_consumer *consumer, const struct trace_event *event)
+{
+	struct writer *writer = (struct writer *)consumer;
+	struct strbuf *out = &writer->sink->buf;
+
+	if (writer->has_events)
+		add_literal(out, ",\n");
+	writer->has_events = true;
+	if (event->kind == TRACE_THREAD_NAME || event->kind == TRACE_PROCESS_NAME)
+		add_metadata(writer, event);
+	else
+		add_timed(writer, event);
+	strbuf_putc(out, '}');
+	sink_written(writer->sink);
+}
+
+static void add_number_member(struct strbuf *out, const char *name, uint64_t value)
+{
+	strbuf_printf(out, ",\"%s\":", name);
+	strbuf_u64(out, value);
+}
+
+/* A clock's nanoseconds do not fit the doubles that most readers keep numbers in. */
+static void add_clock_member(struct strbuf *out, const char *name, uint64_t ns)
+{
+	strbuf_printf(out, ",\"%s\":\"", name);
+	strbuf_u64(out, ns);
+	strbuf_putc(out, '"');
+}
+
+static void add_text_member(struct strbuf *out, const char *name, const char *text)
+{
+	if (!text)
+		return;
+	strbuf_printf(out, ",\"%s\":", name);
+	add_string(out, text);
+}
+
+static void write_totals(struct trace_consumer *consumer, const struct trace_totals *totals)
+{
+	struct writer *writer = (struct writer *)consumer;
+	struct strbuf *out = &writer->sink->buf;
+
+	if (writer->has_events)
+		strbuf_putc(out, '\n');
+	strbuf_printf(out, "],\"displayTimeUnit\":\"ns\",\"otherData\":{\"etr_format\":%d",
+		      TRACE_FORMAT_VERSION);
+	add_number_member(out, "lost_events", totals->lost_events);
+	add_number_member(out, "missed_returns", totals->missed_returns);
+	add_number_member(out, "unpaired_returns", totals->unpaired_returns);
+	add_number_member(out, "call_cost_ns", totals->call_cost_ns);
+	add_clock_member(out, "origin_monotonic_ns", totals->origin_ns);
+	add_clock_member(out, "origin_wall_ns", totals->origin_wall_ns);
+	add_text_member(out, "script", totals->script);
+	add_text_member(out, "command", totals->command);
+	add_literal(out, "}}\n");
+	sink_flush(writer->sink);
+}
+
+static void free_writer(struct trace_consumer *consumer)
+{
+	struct writer *writer = (struct writer *)consumer;
+
+	vec_each(piece, &writer->labels)
+		free(piece->text);
+	vec_free(&writer->labels);
+	strbuf_free(&writer->thread);
+	free(writer);
+}
+
+struct trace_consumer *trace_writer_new(struct sink *sink)
+{
+	struct writer *writer = xzalloc(sizeof(*writer));
+
+	writer->consumer = (struct trace_consumer){ write_event, write_totals, free_writer };
+	writer->sink = sink;
+	add_literal(&sink->buf, "{\"traceEvents\":[\n");
+	return &writer->consumer;
+}

@@ -1,0 +1,538 @@
+/*
+ * Turns timeline records into events: finds the track of each, and pairs returns with calls by
+ * function and stack pointer. Records wait in a queue while a leap is being decided.
+ */
+#include "tracer/timeline.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "tracefile/writer.h"
+#include "tracer/timeline_leap.h"
+
+enum {
+	/* How far to look ahead, in bytes of records. */
+	WINDOW = 4 << 20,
+	/* Many leaps may each look far. This many steps for each record keeps the work linear. */
+	LOOKS_PER_RECORD = 32,
+	MAX_LOOKS = 1 << 22,
+};
+
+/* Records that wait, each after a uint64_t with its size. */
+struct backlog {
+	struct strbuf bytes;
+	size_t head;	 /* the call that leaps */
+	size_t ahead;	 /* the first record that the leap has not seen */
+	uint64_t looks;	 /* how many more records may be looked at */
+	bool is_leaping; /* @leap has started */
+	struct leap leap;
+};
+
+/* The shortest times between two events of a track, which are nearly all the probes' own. */
+struct probe_cost {
+	uint64_t before_call, before_return;
+};
+
+struct timeline {
+	const struct plan *plan;
+	struct printer *printer;
+	struct trace_consumer *out;
+	struct tasks tasks;
+	struct backlog backlog;
+	struct strbuf args, name; /* of the event in hand */
+	struct trace_totals totals;
+	struct probe_cost cost;
+	uint64_t marked_losses;
+};
+
+/* A timeline record, checked and looked up. */
+struct event {
+	const struct etr_event *record;
+	const struct plan_action *action;
+	const struct plan_site *site;
+	struct thread *thread;
+	uint64_t time;
+};
+
+struct timeline *timeline_new(const struct plan *plan, struct sink *sink, struct printer *printer,
+			      const struct timeline_options *options)
+{
+	struct timeline *timeline = xzalloc(sizeof(*timeline));
+
+	timeline->plan = plan;
+	timeline->printer = printer;
+	timeline->out = trace_writer_new(sink);
+	timeline->tasks.out = timeline->out;
+	timeline->backlog.looks = MAX_LOOKS;
+	timeline->totals = (struct trace_totals){
+		.origin_ns = options->origin_ns,
+		.origin_wall_ns = options->origin_wall_ns,
+		.script = plan->script,
+		.command = options->command,
+	};
+	return timeline;
+}
+
+static uint64_t since_origin(const struct timeline *timeline, uint64_t time)
+{
+	return time - MIN(time, timeline->totals.origin_ns);
+}
+
+/* False for a note, and for what the kernel's half never sends. */
+static bool read_event(struct timeline *timeline, const struct etr_record *record, size_t size,
+		       struct event *event)
+{
+	const struct plan *plan = timeline->plan;
+	uint32_t action = record->action - ETR_FIRST_ACTION;
+
+	if (action >= plan->actions.n || record->site >= plan->sites.n ||
+	    size < sizeof(struct etr_event) + plan->actions.v[action].args->size)
+		return false;
+	event->record = (const struct etr_event *)record;
+	event->action = &plan->actions.v[action];
+	event->site = &plan->sites.v[record->site];
+	event->thread = tasks_find(&timeline->tasks, event->record->tid);
+	event->time = since_origin(timeline, event->record->time);
+	return event->thread;
+}
+
+static bool is_in_goroutine(const struct event *event)
+{
+	return event->record->depth > ETR_CHAINED;
+}
+
+/* A goroutine's depths become addresses on a stack that never moves. */
+static struct step step_of(const struct event *event)
+{
+	const struct etr_event *record = event->record;
+
+	return (struct step){
+		.thread = event->thread,
+		.function = event->site->function,
+		.sp = is_in_goroutine(event) ? -(uint64_t)record->depth : record->sp,
+		.action = record->head.action,
+		.is_return = event->action->kind == ACTION_RETURN,
+		.is_chained = record->depth == ETR_CHAINED,
+	};
+}
+
+static struct track *running_track(struct timeline *timeline, const struct event *event)
+{
+	if (is_in_goroutine(event))
+		thread_run(event->thread,
+			   tasks_goroutine(&timeline->tasks, event->thread, event->record->sp));
+	return thread_track(event->thread);
+}
+
+/* Labels and arguments */
+
+/* A site has two labels, hence two keys. */
+static struct trace_label call_label(const struct event *event)
+{
+	const struct plan_site *site = event->site;
+
+	return (struct trace_label){ site->func ? site->func : site->probe, site->category,
+				     2 * event->record->head.site + 1 };
+}
+
+static struct trace_label probe_label(const struct event *event)
+{
+	return (struct trace_label){ event->site->probe, event->site->category,
+				     2 * event->record->head.site + 2 };
+}
+
+static const void *value_of(const struct event *event, const struct field *field)
+{
+	return (const char *)(event->record + 1) + field->offset;
+}
+
+/* Takes the name from the first argument. */
+static struct trace_label named_label(struct timeline *timeline, const struct event *event)
+{
+	const struct field *field = &event->action->args->fields.v[0];
+
+	timeline->name.len = 0;
+	printer_value_text(timeline->printer, &timeline->name, field->type, value_of(event, field));
+	return (struct trace_label){ strbuf_text(&timeline->name), event->site->category, 0 };
+}
+
+/* The arguments from @first on, as JSON members. */
+static const struct strbuf *render_args(struct timeline *timeline, const struct event *event,
+					size_t first)
+{
+	const struct type *record = event->action->args;
+	struct strbuf *out = &timeline->args;
+
+	out->len = 0;
+	for (size_t i = first; i < record->fields.n; i++) {
+		const struct field *field = &record->fields.v[i];
+		const char *name = event->action->kind == ACTION_COUNTER ? "value" : field->name;
+
+		if (out->len)
+			strbuf_putc(out, ',');
+		strbuf_json(out, name, strlen(name));
+		strbuf_putc(out, ':');
+		printer_value_json(timeline->printer, out, field->type, value_of(event, field));
+	}
+	return out;
+}
+
+/* Calls and returns */
+
+static void keep_shortest(uint64_t *shortest, const struct track *track, uint64_t time)
+{
+	if (track->now && time > track->now && (!*shortest || time - track->now < *shortest))
+		*shortest = time - track->now;
+}
+
+static void unwind(struct timeline *timeline, struct track *track, size_t keep, uint64_t time)
+{
+	if (keep < track->frames.n)
+		timeline->totals.missed_returns += track_unwind(track, keep, time);
+}
+
+/*
+ * The frames that can still be alive when the stack pointer is at @step. A frame more than @reach
+ * below it is on another stack, which a signal handler interrupted.
+ */
+static size_t living_frames(const struct track *track, const struct step *step, uint64_t reach)
+{
+	size_t keep = track->frames.n;
+
+	for (size_t i = keep; i; i--) {
+		const struct frame *frame = &track->frames.v[i - 1];
+
+		if (frame->kind == FRAME_SPAN)
+			continue;
+		if (frame->kind == FRAME_USER &&
+		    (frame->sp > step->sp || step->sp - frame->sp > reach ||
+		     (frame->sp == step->sp && (step->is_return || step_joins(step, frame)))))
+			break;
+		keep = i - 1;
+	}
+	return keep;
+}
+
+static void enter(struct timeline *timeline, const struct event *event, struct track *track)
+{
+	struct step step = step_of(event);
+	struct frame frame = {
+		.kind = step.sp ? FRAME_USER : FRAME_KERNEL,
+		.action = step.action,
+		.function = step.function,
+		.sp = step.sp,
+		.time = event->time,
+		.label = call_label(event),
+	};
+
+	if (!track->frames.n || !step_joins(&step, &vec_last(&track->frames)))
+		keep_shortest(&timeline->cost.before_call, track, event->time);
+	if (step.sp) {
+		uint64_t reach = is_in_goroutine(event) ? UINT64_MAX : STACK_NEAR;
+
+		unwind(timeline, track, living_frames(track, &step, reach), event->time);
+	}
+	thread_run(event->thread, track);
+	track_enter(track, &frame, event->time, render_args(timeline, event, 0));
+}
+
+/* False, with nothing done, if the call is a leap. That has then been started. */
+static bool take_call(struct timeline *timeline, const struct event *event)
+{
+	if (!event->record->sp || is_in_goroutine(event)) {
+		enter(timeline, event, running_track(timeline, event));
+		return true;
+	}
+
+	struct step step = step_of(event);
+	struct track *track = leap_origin(&step);
+
+	if (leap_is_needed(&step, track)) {
+		leap_start(&timeline->backlog.leap, &step, track);
+		return false;
+	}
+	enter(timeline, event, track);
+	return true;
+}
+
+static void land_leap(struct timeline *timeline, const struct event *event,
+		      enum leap_verdict verdict)
+{
+	const struct leap *leap = &timeline->backlog.leap;
+	struct track *track = leap_origin(&leap->call);
+
+	if (verdict == LEAP_UNWOUND)
+		unwind(timeline, track, leap->keep, event->time);
+	else if (verdict == LEAP_SWITCHED)
+		track = tasks_add_fiber(&timeline->tasks, event->thread, leap->call.sp);
+	enter(timeline, event, track);
+}
+
+static bool leave(struct timeline *timeline, const struct event *event, const struct step *step,
+		  struct track *track)
+{
+	size_t depth = track ? track_find(track, step->function, step->sp) : 0;
+
+	if (!depth)
+		return false;
+
+	bool has_result = !(event->site->row.flags & ETR_SITE_TAIL);
+
+	/* Only a call with nothing inside shows the cost: a tail jump can share its entry's trap.
+	 */
+	if (has_result && depth == track->frames.n && track->now == vec_last(&track->frames).time)
+		keep_shortest(&timeline->cost.before_return, track, event->time);
+	thread_run(event->thread, track);
+	timeline->totals.missed_returns += track_leave(
+		track, depth, event->time, has_result ? render_args(timeline, event, 0) : NULL);
+	return true;
+}
+
+static void take_return(struct timeline *timeline, const struct event *event)
+{
+	struct track *track = running_track(timeline, event), *home = &event->thread->home;
+	struct step step = step_of(event);
+
+	if (leave(timeline, event, &step, track))
+		return;
+	if (!is_in_goroutine(event) &&
+	    ((track != home && leave(timeline, event, &step, home)) ||
+	     (step.sp && leave(timeline, event, &step, thread_fiber_at(event->thread, step.sp)))))
+		return;
+	timeline->totals.unpaired_returns++;
+	if (step.sp)
+		unwind(timeline, track, living_frames(track, &step, STACK_NEAR), event->time);
+}
+
+/* Instants, spans and counters */
+
+static void take_mark(struct timeline *timeline, const struct event *event)
+{
+	struct track *track = running_track(timeline, event);
+	enum action_kind kind = event->action->kind;
+	struct trace_label label;
+
+	if (kind == ACTION_INSTANT) {
+		label = probe_label(event);
+		track_write(track, TRACE_INSTANT, &label, event->time,
+			    render_args(timeline, event, 0));
+	} else if (kind == ACTION_BEGIN) {
+		label = named_label(timeline, event);
+		track_begin_span(track, &label, event->time, render_args(timeline, event, 1));
+	} else if (kind == ACTION_COUNTER) {
+		label = named_label(timeline, event);
+		track_write(track, TRACE_COUNTER, &label, event->time,
+			    render_args(timeline, event, 1));
+	} else if (!track_end_span(track, event->time) &&
+		   !track_end_span(&event->thread->home, event->time)) {
+		timeline->totals.unpaired_returns++;
+	}
+}
+
+/* Threads and losses */
+
+static void mark_gap(struct timeline *timeline, struct track *track, uint64_t time, uint64_t lost)
+{
+	static const struct trace_label label = { .name = "lost events", .category = "etr" };
+
+	timeline->args.len = 0;
+	strbuf_puts(&timeline->args, "\"count\":");
+	strbuf_u64(&timeline->args, lost);
+	timeline->marked_losses += lost;
+	track_write(track, TRACE_INSTANT, &label, time, &timeline->args);
+}
+
+static const struct etr_thread_note *read_note(const struct etr_record *record, size_t size)
+{
+	bool is_note = record->action == ETR_RECORD_THREAD || record->action == ETR_RECORD_EXEC ||
+		       record->action == ETR_RECORD_EXIT;
+
+	return is_note && size >= sizeof(struct etr_thread_note) ? (const void *)record : NULL;
+}
+
+static bool ends_thread(const struct etr_thread_note *note)
+{
+	return note->is_first || note->task.head.action != ETR_RECORD_THREAD;
+}
+
+static void take_note(struct timeline *timeline, const struct etr_thread_note *note)
+{
+	struct thread *thread = tasks_find(&timeline->tasks, note->task.tid);
+	uint64_t time = since_origin(timeline, note->task.time);
+	uint64_t gap_time = since_origin(timeline, note->gap_time);
+
+	if (thread && note->is_first)
+		tasks_end_thread(&timeline->tasks, thread, note->lost ? gap_time : time);
+	thread = tasks_announce(&timeline->tasks, &note->task);
+	if (note->lost) {
+		track_note_gap(thread_track(thread));
+		track_note_gap(&thread->home);
+		mark_gap(timeline, &thread->home, gap_time, note->lost);
+	}
+	if (note->task.head.action != ETR_RECORD_THREAD)
+		tasks_end_thread(&timeline->tasks, thread, time);
+}
+
+/* False, with nothing done, if the record starts a leap. */
+static bool take_record(struct timeline *timeline, const struct etr_record *record, size_t size)
+{
+	struct event event;
+
+	if (!read_event(timeline, record, size, &event)) {
+		const struct etr_thread_note *note = read_note(record, size);
+
+		if (note)
+			take_note(timeline, note);
+	} else if (event.action->kind == ACTION_CALL) {
+		return take_call(timeline, &event);
+	} else if (event.action->kind == ACTION_RETURN) {
+		take_return(timeline, &event);
+	} else {
+		take_mark(timeline, &event);
+	}
+	return true;
+}
+
+/* Looking ahead */
+
+static void backlog_add(struct backlog *backlog, const struct etr_record *record, uint64_t size)
+{
+	struct strbuf *bytes = &backlog->bytes;
+
+	if (backlog->head == bytes->len || backlog->head >= WINDOW) {
+		if (backlog->head < bytes->len)
+			memmove(bytes->data, bytes->data + backlog->head,
+				bytes->len - backlog->head);
+		bytes->len -= backlog->head;
+		backlog->ahead -= MIN(backlog->ahead, backlog->head);
+		backlog->head = 0;
+	}
+	strbuf_add(bytes, &size, sizeof(size));
+	strbuf_add(bytes, record, size);
+	strbuf_fill(bytes, 0, ROUND_UP(size, sizeof(size)) - size);
+}
+
+/* Returns the record at *@at, and moves that to the next. */
+static const struct etr_record *backlog_read(const struct backlog *backlog, size_t *at,
+					     size_t *size)
+{
+	const uint64_t *header = (const uint64_t *)(backlog->bytes.data + *at);
+
+	*size = *header;
+	*at += sizeof(*header) + ROUND_UP(*size, sizeof(*header));
+	return (const struct etr_record *)(header + 1);
+}
+
+static enum leap_verdict look_at(struct timeline *timeline, const struct etr_record *record,
+				 size_t size)
+{
+	struct leap *leap = &timeline->backlog.leap;
+	const struct thread *thread = leap->call.thread;
+	const struct etr_thread_note *note = read_note(record, size);
+	struct event event;
+
+	if (note && note->task.tid == thread->home.tid && (ends_thread(note) || note->lost))
+		return leap_guess(leap, ends_thread(note));
+	if (!read_event(timeline, record, size, &event) ||
+	    event.thread->process != thread->process || !event.record->sp ||
+	    is_in_goroutine(&event) ||
+	    (event.action->kind != ACTION_CALL && event.action->kind != ACTION_RETURN))
+		return LEAP_UNDECIDED;
+
+	struct step step = step_of(&event);
+
+	return leap_observe(leap, &step);
+}
+
+static enum leap_verdict look_ahead(struct timeline *timeline, bool is_last)
+{
+	struct backlog *backlog = &timeline->backlog;
+
+	while (backlog->ahead < backlog->bytes.len) {
+		if (!backlog->looks || backlog->ahead - backlog->head > WINDOW)
+			return leap_guess(&backlog->leap, false);
+		backlog->looks--;
+
+		size_t size;
+		const struct etr_record *record = backlog_read(backlog, &backlog->ahead, &size);
+		enum leap_verdict verdict = look_at(timeline, record, size);
+
+		if (verdict != LEAP_UNDECIDED)
+			return verdict;
+	}
+	return is_last ? leap_guess(&backlog->leap, true) : LEAP_UNDECIDED;
+}
+
+/* Takes the waiting records, up to a leap that only later ones can decide. */
+static void drain_backlog(struct timeline *timeline, bool is_last)
+{
+	struct backlog *backlog = &timeline->backlog;
+
+	while (backlog->head < backlog->bytes.len) {
+		size_t next = backlog->head, size;
+		const struct etr_record *record = backlog_read(backlog, &next, &size);
+
+		if (!backlog->is_leaping && !take_record(timeline, record, size)) {
+			backlog->is_leaping = true;
+			backlog->ahead = next;
+		}
+		if (backlog->is_leaping) {
+			enum leap_verdict verdict = look_ahead(timeline, is_last);
+			struct event event;
+
+			if (verdict == LEAP_UNDECIDED)
+				return;
+			if (read_event(timeline, record, size, &event))
+				land_leap(timeline, &event, verdict);
+			backlog->is_leaping = false;
+		}
+		backlog->head = next;
+	}
+}
+
+void timeline_record(struct timeline *timeline, const struct etr_record *record, size_t size)
+{
+	struct backlog *backlog = &timeline->backlog;
+
+	backlog->looks = MIN(backlog->looks + LOOKS_PER_RECORD, MAX_LOOKS);
+	if (!backlog->is_leaping && take_record(timeline, record, size))
+		return;
+	backlog_add(backlog, record, size);
+	drain_backlog(timeline, false);
+}
+
+void timeline_finish(struct timeline *timeline, uint64_t end_ns, uint64_t lost)
+{
+	struct trace_totals *totals = &timeline->totals;
+	uint64_t end = since_origin(timeline, end_ns);
+
+	drain_backlog(timeline, true);
+	tasks_end_all(&timeline->tasks, end);
+	/* The rest were lost by threads that never got to say so. */
+	if (lost > timeline->marked_losses)
+		mark_gap(timeline, &(struct track){ .out = timeline->out }, end,
+			 lost - timeline->marked_losses);
+	totals->lost_events = lost;
+	if (timeline->cost.before_call && timeline->cost.before_return)
+		totals->call_cost_ns = timeline->cost.before_call + timeline->cost.before_return;
+	timeline->out->finish(timeline->out, totals);
+	if (totals->missed_returns)
+		log_warning("%" PRIu64
+			    " %s without a return that etr could see: unwound, or nested "
+			    "past the kernel's 64 return probes (then use --returns sites). The "
+			    "trace marks each end as estimated.",
+			    totals->missed_returns,
+			    totals->missed_returns == 1 ? "call ended" : "calls ended");
+}
+
+void timeline_free(struct timeline *timeline)
+{
+	if (!timeline)
+		return;
+	tasks_release(&timeline->tasks);
+	timeline->out->free(timeline->out);
+	strbuf_free(&timeline->backlog.bytes);
+	strbuf_free(&timeline->args);
+	strbuf_free(&timeline->name);
+	free(timeline);
+}
