@@ -1,0 +1,115 @@
+/* C's own types, and the names for them that every header takes for granted. */
+#include "ctypes/state.h"
+
+/* Scripts have no floating point, so those types are their bytes. */
+#define BYTES(n) { TYPE_ARRAY, .size = (n), .align = (n), .elem = &type_uint8, .count = (n) }
+
+const struct type ctype_char = { TYPE_INT, .size = 1, .align = 1, .is_signed = true };
+static const struct type c_float = BYTES(4), c_double = BYTES(8), c_long_double = BYTES(16);
+static const struct type c_int128 = { TYPE_ARRAY, .size = 16, .align = 16, .elem = &type_uint64,
+				      .count = 2 };
+static const struct type c_va_list = { TYPE_ARRAY, .size = 24, .align = 8, .elem = &type_uint64,
+				       .count = 3 };
+
+/* Each list starts and ends with a space. Names that libc and the kernel size differently are not
+ * here. */
+static const struct {
+	const struct type *type;
+	const char *names;
+} aliases[] = {
+	{ &type_void, " void " },
+	{ &type_bool, " bool _Bool " },
+	{ &type_int8, " int8 int8_t s8 __s8 " },
+	{ &type_uint8, " uint8 uint8_t u8 __u8 u_char u_int8_t " },
+	{ &type_int16, " int16 int16_t s16 __s16 " },
+	{ &type_uint16, " uint16 uint16_t u16 __u16 __be16 __le16 __sum16 u_short u_int16_t ushort "
+			"umode_t sa_family_t in_port_t " },
+	{ &type_int32, " int32 int32_t s32 __s32 pid_t clockid_t wchar_t " },
+	{ &type_uint32,
+	  " uint32 uint32_t u32 __u32 __be32 __le32 __wsum u_int u_int32_t uint uid_t "
+	  "gid_t mode_t socklen_t in_addr_t " },
+	{ &type_int64, " int64 int64_t s64 __s64 ssize_t ptrdiff_t intptr_t intmax_t off_t loff_t "
+		       "time_t " },
+	{ &type_uint64, " uint64 uint64_t u64 __u64 __be64 __le64 __aligned_u64 u_long u_int64_t "
+			"ulong size_t uintptr_t uintmax_t " },
+	{ &c_float, " float " },
+	{ &c_int128, " __int128_t __uint128_t " },
+	{ &c_va_list, " va_list __gnuc_va_list __builtin_va_list " },
+};
+
+enum word {
+	SIGNED,
+	UNSIGNED,
+	CHAR,
+	SHORT,
+	INT,
+	LONG,
+	DOUBLE,
+	INT128,
+	WORDS,
+};
+
+static enum word find_word(const char *text, size_t len)
+{
+	static const char *const words[WORDS] = { "signed", "unsigned", "char",	  "short",
+						  "int",    "long",	"double", "__int128" };
+	enum word word = SIGNED;
+
+	while (word < WORDS && (strncmp(words[word], text, len) != 0 || words[word][len]))
+		word++;
+	return word;
+}
+
+bool cbasic_is_word(const char *word)
+{
+	return find_word(word, strlen(word)) != WORDS;
+}
+
+static const struct type *from_words(const char *text)
+{
+	unsigned int n[WORDS + 1] = { 0 };
+
+	for (size_t len; (len = strcspn(text, " ")); text += len + strspn(text + len, " "))
+		n[find_word(text, len)]++;
+
+	unsigned int signs = n[SIGNED] + n[UNSIGNED], alone = n[CHAR] + n[DOUBLE] + n[INT128];
+	unsigned int sizes = alone + n[SHORT] + (n[LONG] && !n[DOUBLE]);
+
+	if (n[WORDS] || signs > 1 || sizes > 1 || n[INT] + alone > 1 || n[LONG] > 2 ||
+	    !(signs + sizes + n[INT]))
+		return NULL;
+	if (n[DOUBLE])
+		return n[LONG] ? &c_long_double : &c_double;
+	if (n[INT128])
+		return &c_int128;
+	if (n[CHAR])
+		return signs ? type_int(1, n[SIGNED]) : &ctype_char;
+	if (n[SHORT])
+		return type_int(2, !n[UNSIGNED]);
+	return type_int(n[LONG] ? 8 : 4, !n[UNSIGNED]);
+}
+
+const struct type *cbasic_find(const char *name)
+{
+	char padded[32];
+
+	if (!strchr(name, ' ') &&
+	    snprintf(padded, sizeof(padded), " %s ", name) < (int)sizeof(padded))
+		for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
+			if (strstr(aliases[i].names, padded))
+				return aliases[i].type;
+	return from_words(name);
+}
+
+void cbasic_offer(struct nearest *search)
+{
+	static const char *const common[] = {
+		"char",	   "short",   "int",	 "long",     "unsigned", "void",
+		"bool",	   "size_t",  "int8",	 "int16",    "int32",	 "int64",
+		"uint8",   "uint16",  "uint32",	 "uint64",   "int8_t",	 "int16_t",
+		"int32_t", "int64_t", "uint8_t", "uint16_t", "uint32_t", "uint64_t",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(common); i++)
+		nearest_offer(search, common[i]);
+}

@@ -1,0 +1,30 @@
+/* Where gcc puts the members of a struct or union on x86-64. */
+#pragma once
+
+#include "plan/type.h"
+
+struct cattributes {
+	bool packed;
+	uint32_t aligned; /* in bytes, or 0 */
+	uint32_t mode;	  /* the size that mode() gives an integer, or 0 */
+};
+
+struct cmember {
+	const char *name; /* NULL for an anonymous struct or union, and for padding bits */
+	const struct type *type;
+	struct cattributes attributes;
+	bool is_bitfield;
+	uint32_t width;
+};
+
+struct crecord {
+	VEC(struct cmember) members;
+	struct cattributes attributes;
+	uint32_t pack; /* #pragma pack, or 0 */
+	bool is_union;
+};
+
+#define CLAYOUT_MAX_BYTES INT32_MAX
+
+/* Sets the fields, size and alignment of @type. Returns false if it is too large. */
+bool clayout(struct arena *arena, const struct crecord *record, struct type *type);
