@@ -1,0 +1,300 @@
+/* Opening an ELF file, and what its headers say. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "symbols/elf_private.h"
+
+Elf_Scn *elf_section_named(const struct elf_file *file, const char *name)
+{
+	size_t names;
+
+	if (elf_getshdrstrndx(file->elf, &names))
+		return NULL;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const Elf64_Shdr *header = elf64_getshdr(section);
+		const char *found = header ? elf_strptr(file->elf, names, header->sh_name) : NULL;
+
+		if (found && header->sh_type != SHT_NOBITS && text_is(found, name))
+			return section;
+	}
+	return NULL;
+}
+
+Elf_Scn *elf_section_of_type(const struct elf_file *file, uint32_t type)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const Elf64_Shdr *header = elf64_getshdr(section);
+
+		if (header && header->sh_type == type)
+			return section;
+	}
+	return NULL;
+}
+
+Elf_Data *elf_section_data(Elf_Scn *section)
+{
+	Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+
+	return data && data->d_buf && data->d_size ? data : NULL;
+}
+
+struct elf_table elf_table_open(const struct elf_file *file, uint32_t type)
+{
+	Elf_Scn *section = file ? elf_section_of_type(file, type) : NULL;
+	const Elf_Data *data = elf_section_data(section);
+
+	if (!data || data->d_type != ELF_T_SYM)
+		return (struct elf_table){ 0 };
+	return (struct elf_table){ file->elf, data->d_buf, data->d_size / sizeof(Elf64_Sym),
+				   elf64_getshdr(section)->sh_link };
+}
+
+const char *elf_table_name(const struct elf_table *table, size_t index)
+{
+	const char *name = elf_strptr(table->elf, table->strings, table->symbols[index].st_name);
+
+	return name ? name : "";
+}
+
+/* Returns whether the file names an interpreter. */
+static bool read_segments(struct elf_file *file)
+{
+	const Elf64_Phdr *headers = elf64_getphdr(file->elf);
+	bool has_interpreter = false;
+	size_t count;
+
+	if (!headers || elf_getphdrnum(file->elf, &count))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		Elf64_Phdr load;
+
+		memcpy(&load, (const char *)headers + i * sizeof(load), sizeof(load));
+		has_interpreter |= load.p_type == PT_INTERP;
+		if (load.p_type != PT_LOAD || load.p_offset >= file->size)
+			continue;
+		load.p_filesz = MIN(load.p_filesz, file->size - load.p_offset);
+		if (load.p_vaddr < INT64_MAX - load.p_filesz)
+			arena_push(&file->arena, &file->loads, load);
+	}
+	return has_interpreter;
+}
+
+static void read_build_id(struct elf_file *file, Elf_Data *notes)
+{
+	size_t name, contents;
+	GElf_Nhdr note;
+
+	for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name, &contents));) {
+		const uint8_t *bytes = notes->d_buf;
+
+		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof("GNU") ||
+		    memcmp(bytes + name, "GNU", sizeof("GNU")) != 0 || note.n_descsz < 2)
+			continue;
+
+		char *hex = arena_alloc(&file->arena, 2 * (size_t)note.n_descsz + 1);
+
+		for (size_t i = 0; i < 2 * (size_t)note.n_descsz; i++)
+			hex[i] =
+				"0123456789abcdef"[bytes[contents + i / 2] >> (i % 2 ? 0 : 4) & 15];
+		file->facts.build_id = hex;
+	}
+}
+
+static void read_sections(struct elf_file *file)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+		const Elf64_Shdr *header = elf64_getshdr(section);
+		size_t size;
+
+		if (!header)
+			continue;
+		if (header->sh_type == SHT_NOTE)
+			read_build_id(file, elf_section_data(section));
+		if (header->sh_type == SHT_PROGBITS && (header->sh_flags & SHF_EXECINSTR) &&
+		    elf_file_bytes(file, header->sh_addr, &size))
+			arena_push(
+				&file->arena, &file->facts.code,
+				{ header->sh_addr, header->sh_addr + MIN(size, header->sh_size) });
+	}
+	file->facts.is_go =
+		elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".gopclntab");
+	file->facts.has_markers = elf_section_named(file, ".note.stapsdt");
+}
+
+/* Returns whether the file says that it is a position-independent executable. */
+static bool read_dynamic(struct elf_file *file)
+{
+	Elf_Scn *section = elf_section_of_type(file, SHT_DYNAMIC);
+	Elf_Data *data = elf_section_data(section);
+	bool is_pie = false;
+	GElf_Dyn entry;
+
+	for (int i = 0; data && gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++) {
+		const char *text =
+			elf_strptr(file->elf, elf64_getshdr(section)->sh_link, entry.d_un.d_val);
+
+		if (entry.d_tag == DT_FLAGS_1)
+			is_pie = entry.d_un.d_val & DF_1_PIE;
+		else if (entry.d_tag == DT_NEEDED && text)
+			arena_push(&file->arena, &file->facts.needed, text);
+		else if (entry.d_tag == DT_SONAME)
+			file->facts.soname = text;
+		else if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH)
+			file->facts.runpath = text;
+	}
+	return is_pie;
+}
+
+/* Returns what is wrong with the file, or NULL. */
+static const char *read_headers(struct elf_file *file)
+{
+	if (!file->elf || elf_kind(file->elf) != ELF_K_ELF)
+		return "is not an ELF file";
+
+	const Elf64_Ehdr *header = elf64_getehdr(file->elf);
+
+	if (!header || header->e_machine != EM_X86_64 || header->e_ident[EI_DATA] != ELFDATA2LSB)
+		return "is not an x86-64 program";
+	if (header->e_type != ET_EXEC && header->e_type != ET_DYN)
+		return "is neither an executable nor a shared library";
+	file->image = (const uint8_t *)elf_rawfile(file->elf, &file->size);
+	if (!file->image || header->e_shoff > file->size ||
+	    header->e_shnum * sizeof(Elf64_Shdr) > file->size - header->e_shoff)
+		return "is a truncated ELF file";
+	/* libelf hands out pointers into the image. */
+	if (header->e_shoff % 8 || header->e_phoff % 8)
+		return "is a damaged ELF file";
+
+	bool has_interpreter = read_segments(file);
+	bool is_pie = read_dynamic(file);
+
+	read_sections(file);
+	file->facts.entry = header->e_entry;
+	/* libc can be run, and so has an interpreter. */
+	file->facts.is_library =
+		header->e_type == ET_DYN && !is_pie && (file->facts.soname || !has_interpreter);
+	return NULL;
+}
+
+static struct elf_file *finish_opening(struct elf_file *file, const char **why)
+{
+	*why = read_headers(file);
+	if (!*why)
+		return file;
+	elf_file_close(file);
+	return NULL;
+}
+
+static const char *why_not_open(int error)
+{
+	if (error == ENOENT || error == ENOTDIR)
+		return "does not exist";
+	return error == EACCES || error == EPERM ? "cannot be read: permission denied"
+						 : "cannot be opened";
+}
+
+struct elf_file *elf_file_open(const char *path, struct elf_search search, const char **why)
+{
+	struct stat status;
+
+	/* Opening a device or a pipe could block, or have effects. */
+	if (!stat(path, &status) && !S_ISREG(status.st_mode)) {
+		*why = S_ISDIR(status.st_mode) ? "is a directory" : "is not a regular file";
+		return NULL;
+	}
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd < 0) {
+		*why = why_not_open(errno);
+		return NULL;
+	}
+
+	struct elf_file *file = xzalloc(sizeof(*file));
+
+	file->search = search;
+	file->facts.path = arena_strdup(&file->arena, path);
+	elf_version(EV_CURRENT);
+	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+	if (file->elf)
+		elf_cntl(file->elf, ELF_C_FDREAD);
+	close(fd);
+	return finish_opening(file, why);
+}
+
+struct elf_file *elf_file_from_memory(const void *image, size_t size, const char **why)
+{
+	struct elf_file *file = xzalloc(sizeof(*file));
+
+	file->facts.path = "";
+	elf_version(EV_CURRENT);
+	file->elf = elf_memory(arena_copy(&file->arena, image, size), size);
+	return finish_opening(file, why);
+}
+
+void elf_file_close(struct elf_file *file)
+{
+	if (!file)
+		return;
+	elf_file_close(file->debug);
+	elf_file_close(file->mini_debug);
+	if (file->cfi)
+		dwarf_cfi_end(file->cfi);
+	elf_end(file->elf);
+	vec_free(&file->functions.all);
+	vec_free(&file->unwind_ranges);
+	hash_free(&file->symbols);
+	hash_free(&file->slots);
+	arena_free(&file->arena);
+	free(file);
+}
+
+const struct elf_facts *elf_file_facts(const struct elf_file *file)
+{
+	return &file->facts;
+}
+
+const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t address, size_t *size)
+{
+	vec_each(load, &file->loads) {
+		uint64_t into = address - load->p_vaddr;
+
+		if (into < load->p_filesz) {
+			*size = load->p_filesz - into;
+			return file->image + load->p_offset + into;
+		}
+	}
+	return NULL;
+}
+
+bool elf_file_offset(const struct elf_file *file, uint64_t address, uint64_t *offset)
+{
+	size_t size;
+	const uint8_t *bytes = elf_file_bytes(file, address, &size);
+
+	if (bytes)
+		*offset = bytes - file->image;
+	return bytes;
+}
+
+bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *address)
+{
+	vec_each(load, &file->loads) {
+		if (offset - load->p_offset < load->p_filesz) {
+			*address = load->p_vaddr + (offset - load->p_offset);
+			return true;
+		}
+	}
+	return false;
+}
+
+const struct elf_range *elf_file_code_at(const struct elf_file *file, uint64_t address)
+{
+	vec_each(range, &file->facts.code)
+		if (address >= range->from && address < range->to)
+			return range;
+	return NULL;
+}

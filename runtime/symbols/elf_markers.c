@@ -1,0 +1,60 @@
+/* The notes that <sys/sdt.h> leaves for each statically defined marker. */
+#include "symbols/elf_private.h"
+
+enum {
+	NOTE_STAPSDT = 3
+};
+
+/* The next string of a note, or NULL if the note ends first. */
+static const char *take_string(const char **at, const char *end)
+{
+	const char *text = *at, *nul = memchr(text, 0, end - text);
+
+	*at = nul ? nul + 1 : end;
+	return nul ? text : NULL;
+}
+
+static void add_marker(struct elf_file *file, const char *note, size_t size, Elf_Scn *base)
+{
+	struct {
+		uint64_t address, base, semaphore;
+	} head;
+
+	if (size < sizeof(head))
+		return;
+	memcpy(&head, note, sizeof(head));
+
+	/* Prelinking moves the sections, but leaves the notes as they were. */
+	uint64_t shift = base && head.base ? elf64_getshdr(base)->sh_addr - head.base : 0;
+	const char *at = note + sizeof(head), *end = note + size;
+	struct elf_marker marker = { .address = head.address + shift,
+				     .semaphore = head.semaphore ? head.semaphore + shift : 0 };
+
+	marker.provider = take_string(&at, end);
+	marker.name = take_string(&at, end);
+	marker.arguments = take_string(&at, end);
+	/* The note of a function that the linker discarded points outside the code. */
+	if (marker.arguments && elf_file_code_at(file, marker.address))
+		arena_push(&file->arena, &file->markers.all, marker);
+}
+
+const struct elf_markers *elf_file_markers(struct elf_file *file)
+{
+	if (file->has_read.markers)
+		return &file->markers;
+	file->has_read.markers = true;
+
+	Elf_Data *notes = elf_section_data(elf_section_named(file, ".note.stapsdt"));
+	Elf_Scn *base = elf_section_named(file, ".stapsdt.base");
+	size_t name, contents;
+	GElf_Nhdr note;
+
+	for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name, &contents));) {
+		const char *bytes = notes->d_buf;
+
+		if (note.n_type == NOTE_STAPSDT && note.n_namesz == sizeof("stapsdt") &&
+		    memcmp(bytes + name, "stapsdt", sizeof("stapsdt")) == 0)
+			add_marker(file, bytes + contents, note.n_descsz, base);
+	}
+	return &file->markers;
+}

@@ -1,0 +1,25 @@
+/* The names that a JIT compiler writes to /tmp/perf-PID.map for the code that it generates. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+struct perf_map_entry {
+	uint64_t address, size;
+	uint64_t position; /* in the file: a later line replaces the code of an earlier one */
+	const char *name;
+};
+
+struct perf_map {
+	const char *path;
+	uint64_t consumed, largest;
+	VEC(struct perf_map_entry) entries; /* by address */
+};
+
+/* Works out the path, which takes a live process. Everything lives in @arena. */
+void perf_map_init(struct perf_map *map, struct arena *arena, pid_t pid, const char *root);
+/* Reads the lines that were added since the last time. */
+void perf_map_update(struct perf_map *map, struct arena *arena);
+/* Valid until the next update; NULL where no line covers @address. */
+const struct perf_map_entry *perf_map_find(const struct perf_map *map, uint64_t address);

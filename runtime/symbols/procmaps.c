@@ -1,0 +1,76 @@
+/* Reading /proc/PID/maps. */
+#include "symbols/procmaps.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/strbuf.h"
+#include "base/text.h"
+#include "symbols/rooted.h"
+
+/* Reads a number and the one character that ends it. */
+static uint64_t take_number(char **at, int base)
+{
+	uint64_t value = strtoull(*at, at, base);
+
+	*at += **at != '\0';
+	return value;
+}
+
+/* `from-to rwxp offset major:minor inode name` */
+static void add_line(struct arena *arena, char *at, struct mappings *out)
+{
+	static const char deleted[] = " (deleted)";
+	struct mapping mapping = { 0 };
+
+	mapping.from = take_number(&at, 16);
+	mapping.to = take_number(&at, 16);
+	if (strnlen(at, 5) < 5 || at[2] != 'x')
+		return;
+	at += 5;
+	mapping.offset = take_number(&at, 16);
+
+	unsigned int major = take_number(&at, 16), minor = take_number(&at, 16);
+
+	mapping.device = makedev(major, minor);
+	mapping.inode = take_number(&at, 10);
+	at += strspn(at, " ");
+	mapping.is_deleted = text_ends(at, deleted);
+	mapping.name =
+		arena_strndup(arena, at, strlen(at) - (mapping.is_deleted ? strlen(deleted) : 0));
+	arena_push(arena, &out->all, mapping);
+}
+
+int procmaps_read(struct arena *arena, pid_t pid, struct mappings *out)
+{
+	struct strbuf text = { 0 };
+	int err = strbuf_read_file(&text, arena_format(arena, "/proc/%d/maps", pid), 256 << 20);
+
+	for (char *rest = strbuf_text(&text); !err && rest;)
+		add_line(arena, strsep(&rest, "\n"), out);
+	strbuf_free(&text);
+	return err;
+}
+
+/* Devices are not compared: on btrfs and overlayfs, stat() and the maps disagree about them. */
+static bool is_mapped_file(const char *path, const struct mapping *mapping)
+{
+	struct stat status;
+
+	return !mapping->is_deleted && !stat(path, &status) && status.st_ino == mapping->inode;
+}
+
+const char *procmaps_path(struct arena *arena, pid_t pid, const char *root,
+			  const struct mapping *mapping)
+{
+	const char *path = rooted_path(arena, root, mapping->name);
+
+	if (is_mapped_file(path, mapping))
+		return path;
+	/* The maps of a process in a chroot hold etr's own paths. */
+	if (is_mapped_file(mapping->name, mapping))
+		return mapping->name;
+	return arena_format(arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->from,
+			    mapping->to);
+}

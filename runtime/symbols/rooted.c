@@ -1,0 +1,101 @@
+/* Paths as another process sees them. */
+#include "symbols/rooted.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+enum {
+	MAX_LINKS = 40
+};
+
+static bool same_file(const char *a, const char *b)
+{
+	struct stat first, second;
+
+	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+const char *rooted_root_of(struct arena *arena, pid_t pid)
+{
+	if (!pid)
+		return "";
+
+	const char *root = arena_format(arena, "/proc/%d/root", pid);
+
+	if (access(root, F_OK) != 0 ||
+	    (same_file(root, "/") &&
+	     same_file(arena_format(arena, "/proc/%d/ns/mnt", pid), "/proc/self/ns/mnt")))
+		return "";
+	return root;
+}
+
+static const char *parent_of(struct arena *arena, const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return arena_strndup(arena, path, slash ? slash - path : 0);
+}
+
+const char *rooted_path(struct arena *arena, const char *root, const char *path)
+{
+	const char *done = "";
+	char target[PATH_MAX];
+
+	if (!root || !*root || *path != '/')
+		return path;
+	for (int links = 0; *(path += strspn(path, "/"));) {
+		const char *part = arena_strndup(arena, path, strcspn(path, "/"));
+
+		path += strlen(part);
+		if (text_is(part, "."))
+			continue;
+		if (text_is(part, "..")) {
+			done = parent_of(arena, done);
+			continue;
+		}
+
+		const char *whole = arena_format(arena, "%s%s/%s", root, done, part);
+		ssize_t len = readlink(whole, target, sizeof(target));
+
+		if (len <= 0) {
+			done = whole + strlen(root);
+			continue;
+		}
+		if (++links > MAX_LINKS)
+			return "";
+		path = arena_format(arena, "%.*s%s", (int)len, target, path);
+		if (*target == '/')
+			done = "";
+	}
+	return arena_format(arena, "%s%s", root, done);
+}
+
+const char *rooted_home(struct arena *arena, const char *root, const char *path)
+{
+	char real[PATH_MAX];
+
+	if (root && *root && text_starts(path, root))
+		return parent_of(arena, path + strlen(root));
+	return parent_of(arena, realpath(path, real) ? real : path);
+}
+
+const char *path_base(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+const char *path_list_next(struct arena *arena, const char **list)
+{
+	const char *start = *list ? *list + strspn(*list, ":") : "";
+	size_t len = strcspn(start, ":");
+
+	*list = start + len;
+	return len ? arena_strndup(arena, start, len) : NULL;
+}
