@@ -1,0 +1,22 @@
+/* The arguments of a USDT marker, which its note gives as assembler operands. */
+#pragma once
+
+#include "base/alloc.h"
+#include "records.h"
+
+struct x86_operand_scope {
+	uint64_t address; /* of the marker */
+	/* Sets *@address and returns NULL, or says why not. */
+	const char *(*find_symbol)(void *owner, const char *name, uint64_t *address);
+	void *owner;
+};
+
+/* The length of the first operand in @text, which begins with one. */
+size_t x86_operand_length(const char *text);
+
+/*
+ * Parses @len bytes such as `-4@8(%rbp,%rax,4)`. A symbol becomes a displacement from `ip`. Returns
+ * NULL, or why the operand cannot be read.
+ */
+const char *x86_operand_parse(const char *text, size_t len, const struct x86_operand_scope *scope,
+			      struct etr_operand *out);

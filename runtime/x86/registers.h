@@ -1,0 +1,53 @@
+/* The registers, by their byte offset in pt_regs. */
+#pragma once
+
+#include "base/alloc.h"
+#include "records.h"
+
+enum x86_register {
+	X86_R15 = 0,
+	X86_R14 = 8,
+	X86_R13 = 16,
+	X86_R12 = 24,
+	X86_BP = 32,
+	X86_BX = 40,
+	X86_R11 = 48,
+	X86_R10 = 56,
+	X86_R9 = 64,
+	X86_R8 = 72,
+	X86_AX = 80,
+	X86_CX = 88,
+	X86_DX = 96,
+	X86_SI = 104,
+	X86_DI = 112,
+	X86_ORIG_AX = 120,
+	X86_IP = 128,
+	X86_CS = 136,
+	X86_FLAGS = 144,
+	X86_SP = 152,
+	X86_SS = 160,
+};
+
+/* A register's bit in a set of them. */
+#define X86_BIT(reg) (1U << (reg) / 8)
+#define X86_ARGUMENTS 6
+#define X86_ARGUMENT_BITS                                                                          \
+	(X86_BIT(X86_DI) | X86_BIT(X86_SI) | X86_BIT(X86_DX) | X86_BIT(X86_CX) | X86_BIT(X86_R8) | \
+	 X86_BIT(X86_R9))
+
+/* Where a C function gets its integer argument @n, which is below X86_ARGUMENTS. */
+enum x86_register x86_argument_offset(unsigned int n);
+/* The register that instructions encode as @number, which is below 16. */
+enum x86_register x86_encoded_register(unsigned int number);
+/* The register that DWARF calls @number, or -1 if it is not in pt_regs. */
+int x86_dwarf_register(unsigned int number);
+/* The register that a script calls @name, as `ax` or `r8`, or -1. */
+int x86_register_offset(const char *name);
+
+/* A register or a part of one, as an assembler names it. */
+struct x86_register_part {
+	uint8_t offset, size, shift;
+};
+
+/* @name is as `rax`, `r8d` or `ah`, with no `%`. */
+bool x86_register_part(const char *name, struct x86_register_part *out);
