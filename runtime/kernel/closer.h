@@ -1,0 +1,15 @@
+/*
+ * Closes descriptors in the background. Closing a link sleeps through several RCU grace periods,
+ * and those of different threads overlap.
+ */
+#pragma once
+
+#include "base/alloc.h"
+
+struct closer *closer_new(void);
+/* Takes over @fd. Descriptors are taken up in the order given. */
+void closer_add(struct closer *closer, int fd);
+/* Waits until all are closed, for @timeout_ns at most. Returns how many are not. */
+size_t closer_wait(struct closer *closer, uint64_t timeout_ns);
+/* Waits for all, with progress on a terminal. Accepts NULL. */
+void closer_free(struct closer *closer);

@@ -1,0 +1,230 @@
+/* Feature probes. None of them attaches anything. */
+#include "kernel/features.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "kernel/link.h"
+
+#define RETURN_ZERO                                                    \
+	{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 }, \
+	{                                                              \
+		.code = BPF_JMP | BPF_EXIT                             \
+	}
+
+/* Closes what a probe made, and tells whether it made anything. */
+static bool made(int fd)
+{
+	if (fd >= 0)
+		close(fd);
+	return fd >= 0;
+}
+
+static int load_empty(enum bpf_prog_type type, int attach_type, uint32_t flags)
+{
+	static const struct bpf_insn insns[] = { RETURN_ZERO };
+	LIBBPF_OPTS(bpf_prog_load_opts, opts, .expected_attach_type = attach_type,
+		    .prog_flags = flags);
+
+	return bpf_prog_load(type, NULL, "GPL", insns, ARRAY_SIZE(insns), &opts);
+}
+
+/* The error of a multi-uprobe link on a folder, which cannot succeed. */
+static int uprobe_multi_error(pid_t pid)
+{
+	int program = load_empty(BPF_PROG_TYPE_KPROBE, ATTACH_UPROBE_MULTI, 0), link;
+	struct plan_attachment nowhere = {
+		.event = { .kind = EVENT_UPROBE, .file = &(struct plan_file){ .path = "/" } },
+	};
+
+	if (program < 0)
+		return program;
+	link = link_many(program, &(const struct plan_attachment *){ &nowhere }, 1, pid);
+	close(program);
+	return made(link) ? 0 : link;
+}
+
+static bool try_uprobe_multi(void)
+{
+	return uprobe_multi_error(0) == -EBADF;
+}
+
+/* The change that made the filter admit threads also made a negative id the first complaint. */
+static bool try_uprobe_multi_threads(void)
+{
+	return try_uprobe_multi() && uprobe_multi_error(-1) == -EINVAL;
+}
+
+/* Only a kernel that has these links gets as far as looking for the function. */
+static bool try_kprobe_multi(void)
+{
+	int program = load_empty(BPF_PROG_TYPE_KPROBE, BPF_TRACE_KPROBE_MULTI, 0), link;
+	struct plan_attachment nowhere = { .event = { .kind = EVENT_KPROBE, .name = "no such" } };
+
+	if (program < 0)
+		return false;
+	link = link_many(program, &(const struct plan_attachment *){ &nowhere }, 1, 0);
+	close(program);
+	return made(link) || link == -ESRCH;
+}
+
+static bool try_sleepable_uprobe(void)
+{
+	return made(load_empty(BPF_PROG_TYPE_KPROBE, 0, BPF_F_SLEEPABLE));
+}
+
+static bool try_uprobe(void)
+{
+	return link_event_source("uprobe") >= 0;
+}
+
+static bool try_kprobe(void)
+{
+	return link_event_source("kprobe") >= 0;
+}
+
+static bool try_tracepoint(void)
+{
+	return link_event_source("tracepoint") >= 0;
+}
+
+static bool try_watchpoint(void)
+{
+	return link_event_source("breakpoint") >= 0;
+}
+
+static bool try_btf(void)
+{
+	return access("/sys/kernel/btf/vmlinux", R_OK) == 0;
+}
+
+/* The trampolines hang on the function tracer's call sites. */
+static bool try_fentry(void)
+{
+	return try_btf() && access("/proc/sys/kernel/ftrace_enabled", F_OK) == 0;
+}
+
+static bool try_hardware(void)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_HARDWARE,
+		.config = PERF_COUNT_HW_CPU_CYCLES,
+		.disabled = 1,
+	};
+
+	return made(link_open_perf(&attr, 0, -1));
+}
+
+/* The verifier refuses this call either way: as invalid if it has no such helper. */
+static bool try_loop(void)
+{
+	static const struct bpf_insn insns[] = {
+		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_loop },
+		RETURN_ZERO,
+	};
+
+	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", insns, ARRAY_SIZE(insns), NULL) ==
+	       -EACCES;
+}
+
+static bool try_growing_hash(void)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, opts, .map_flags = BPF_F_NO_PREALLOC);
+	int map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, 8, 8, 1, &opts), program;
+	const struct bpf_insn insns[] = {
+		{ .code = BPF_LD | BPF_DW | BPF_IMM, .src_reg = BPF_PSEUDO_MAP_FD, .imm = map },
+		{ 0 },
+		RETURN_ZERO,
+	};
+
+	if (map < 0)
+		return false;
+	program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", insns, ARRAY_SIZE(insns),
+				NULL);
+	close(map);
+	return made(program);
+}
+
+static const struct {
+	const char *name;
+	bool (*try)(void);
+	const char *meaning;
+} probes[FEATURE_COUNT] = {
+	[FEATURE_UPROBE] = { "uprobe", try_uprobe, "uprobe, uretprobe and usdt" },
+	[FEATURE_UPROBE_MULTI] = { "uprobe_multi", try_uprobe_multi, "many uprobes in one link" },
+	[FEATURE_UPROBE_MULTI_THREADS] = { "uprobe_multi_threads", try_uprobe_multi_threads,
+					   "such a link for all threads of one process" },
+	[FEATURE_SLEEPABLE_UPROBE] = { "sleepable_uprobe", try_sleepable_uprobe,
+				       "uprobes read memory that is not resident" },
+	[FEATURE_KPROBE] = { "kprobe", try_kprobe, "kprobe and kretprobe" },
+	[FEATURE_KPROBE_MULTI] = { "kprobe_multi", try_kprobe_multi, "many kprobes in one link" },
+	[FEATURE_FENTRY] = { "fentry", try_fentry, "fentry and fexit" },
+	[FEATURE_TRACEPOINT] = { "tracepoint", try_tracepoint, "tracepoint and rawtracepoint" },
+	[FEATURE_HARDWARE] = { "hardware", try_hardware, "the processor's counters" },
+	[FEATURE_WATCHPOINT] = { "watchpoint", try_watchpoint, "the processor's breakpoints" },
+	[FEATURE_BTF] = { "btf", try_btf, "the kernel's types, and iter" },
+	[FEATURE_LOOP] = { "loop", try_loop, "the bpf_loop() helper" },
+	[FEATURE_GROWING_HASH] = { "growing_hash", try_growing_hash,
+				   "maps of sampling probes take memory as they fill" },
+};
+
+bool features_has(struct features *features, enum feature feature)
+{
+	uint32_t bit = 1U << feature;
+
+	if (!(features->known & bit) && probes[feature].try())
+		features->present |= bit;
+	features->known |= bit;
+	return features->present & bit;
+}
+
+bool features_disable(struct features *features, const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(probes); i++) {
+		if (text_is(probes[i].name, name)) {
+			features->known |= 1U << i;
+			features->present &= ~(1U << i);
+			return true;
+		}
+	}
+	return false;
+}
+
+void features_print(struct features *features, FILE *out)
+{
+	struct utsname system;
+
+	if (uname(&system) == 0)
+		fprintf(out, "%s %s on %s\n", system.sysname, system.release, system.machine);
+	for (enum feature i = 0; i < FEATURE_COUNT; i++)
+		fprintf(out, "  %-21s %-4s %s\n", probes[i].name,
+			features_has(features, i) ? "yes" : "no", probes[i].meaning);
+}
+
+static bool is_capable(const struct __user_cap_data_struct *sets, unsigned int capability)
+{
+	return sets[capability / 32].effective & (1U << capability % 32);
+}
+
+bool features_check_privileges(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	bool bpf, perfmon;
+
+	if (syscall(SYS_capget, &header, sets) < 0 || is_capable(sets, CAP_SYS_ADMIN))
+		return true;
+	bpf = is_capable(sets, CAP_BPF);
+	perfmon = is_capable(sets, CAP_PERFMON);
+	if (bpf && perfmon)
+		return true;
+	log_error("tracing needs root privileges (missing: %s%s%s); run etr with sudo",
+		  bpf ? "" : "CAP_BPF", bpf || perfmon ? "" : ", ", perfmon ? "" : "CAP_PERFMON");
+	return false;
+}

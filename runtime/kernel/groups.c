@@ -1,0 +1,117 @@
+/* Sorts a plan's attachments into groups. */
+#include "kernel/groups.h"
+
+#include "kernel/link.h"
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* With its exits in place first, no call is seen to begin and never to end. */
+static int phase(const struct plan *plan, const struct plan_attachment *at)
+{
+	enum event_kind kind = at->event.kind;
+
+	if (plan->programs.v[at->program].is_own)
+		return 0;
+	if (at->is_exit || kind == EVENT_URETPROBE || kind == EVENT_KRETPROBE ||
+	    kind == EVENT_FEXIT)
+		return 1;
+	return 2;
+}
+
+/* A multi-kprobe link takes the entries of functions, by name. */
+static bool is_plain_kprobe(const struct plan_attachment *at)
+{
+	return event_is_kprobe(at->event.kind) && at->event.name && !at->event.offset;
+}
+
+static pid_t named_process(const struct plan_attachment *at)
+{
+	return event_is_uprobe(at->event.kind) ? (pid_t)at->event.id : 0;
+}
+
+static int compare_groups(const struct plan *plan, const struct plan_attachment *a,
+			  const struct plan_attachment *b)
+{
+	int order = COMPARE(phase(plan, a), phase(plan, b));
+
+	if (!order)
+		order = COMPARE(a->program, b->program);
+	if (!order)
+		order = COMPARE(a->event.kind, b->event.kind);
+	if (!order)
+		order = COMPARE((uintptr_t)a->event.file, (uintptr_t)b->event.file);
+	if (!order)
+		order = COMPARE(named_process(a), named_process(b));
+	return order ? order : COMPARE(is_plain_kprobe(a), is_plain_kprobe(b));
+}
+
+static int compare_members(const void *left, const void *right, void *plan)
+{
+	const struct plan_attachment *a = *(const struct plan_attachment *const *)left;
+	const struct plan_attachment *b = *(const struct plan_attachment *const *)right;
+	int order = compare_groups(plan, a, b);
+
+	return order ? order : COMPARE(a, b);
+}
+
+static void choose_links(struct group *group, struct features *features, enum following following)
+{
+	const struct plan_attachment *first = group->members[0];
+
+	if (event_is_uprobe(group->kind)) {
+		bool filtered = group->pid || following == FOLLOW_TARGET ||
+				(following == FOLLOW_DESCENDANTS && first->event.file->is_library);
+
+		group->per_process = filtered && !group->pid;
+		group->bulk = features_has(features, FEATURE_UPROBE_MULTI) &&
+			      (!filtered || features_has(features, FEATURE_UPROBE_MULTI_THREADS));
+	} else if (is_plain_kprobe(first)) {
+		/* A lone kprobe reaches more functions as a perf event, and costs no more. */
+		group->bulk = group->count > 1 && features_has(features, FEATURE_KPROBE_MULTI);
+	}
+}
+
+void groups_make(struct groups *groups, const struct plan *plan, struct features *features,
+		 enum following following)
+{
+	const struct plan_attachment **members =
+		(const struct plan_attachment **)xcalloc(plan->attachments.n + 1, sizeof(void *));
+	size_t count = 0;
+
+	vec_each(at, &plan->attachments)
+		if (event_is_run_by_kernel(at->event.kind))
+			members[count++] = at;
+	qsort_r((void *)members, count, sizeof(void *), compare_members, (void *)plan);
+
+	*groups = (struct groups){ .members = members };
+	for (size_t from = 0, to = 0; from < count; from = to) {
+		struct group group = {
+			.members = members + from,
+			.program = members[from]->program,
+			.kind = members[from]->event.kind,
+			.pid = named_process(members[from]),
+			.is_own = plan->programs.v[members[from]->program].is_own,
+		};
+
+		while (to < count && compare_groups(plan, members[from], members[to]) == 0)
+			to++;
+		group.count = to - from;
+		choose_links(&group, features, following);
+		vec_push(&groups->list, group);
+	}
+}
+
+void groups_free(struct groups *groups)
+{
+	vec_free(&groups->list);
+	free((void *)groups->members);
+}
+
+size_t attachment_probes(const struct plan *plan, const struct plan_attachment *attachment)
+{
+	size_t probes = 0;
+
+	for (uint32_t i = 0; i < attachment->n_sites; i++)
+		probes += plan->sites.v[attachment->site + i].counted;
+	return probes;
+}

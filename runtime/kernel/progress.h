@@ -1,0 +1,15 @@
+/* A line on the terminal for work that turns out to take over a second. */
+#pragma once
+
+#include "base/alloc.h"
+
+struct progress {
+	const char *label;
+	uint64_t next_ns; /* when to write the line again */
+	bool shown;
+};
+
+struct progress progress_start(const char *label);
+void progress_update(struct progress *progress, size_t done, size_t total);
+/* Wipes the line. */
+void progress_end(struct progress *progress);

@@ -1,0 +1,28 @@
+/* The reading side of a BPF ring buffer. Positions count bytes since the ring was made. */
+#pragma once
+
+#include "base/alloc.h"
+
+/* A zeroed struct is a ring that stays empty. */
+struct ring {
+	uint64_t *consumer;
+	const uint64_t *producer;
+	const unsigned char *data; /* mapped twice in a row, so that no record wraps */
+	size_t size;
+	uint64_t tail; /* what has been read */
+};
+
+/* @record is valid during the call. Returning false ends the reading after this record. */
+typedef bool ring_reader(void *context, const void *record, size_t size);
+
+/* Borrows @fd. Returns 0 or a negative errno. */
+int ring_open(struct ring *ring, int fd, size_t size);
+void ring_close(struct ring *ring);
+
+/* The end of what has been written so far. */
+uint64_t ring_head(const struct ring *ring);
+/*
+ * Reads the records that begin before @limit, up to one that is still being written. Returns false
+ * if @reader ended it.
+ */
+bool ring_read(struct ring *ring, uint64_t limit, ring_reader *reader, void *context);

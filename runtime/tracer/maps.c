@@ -1,0 +1,132 @@
+/* Reads and resets the script's maps, losing no update where a map has two generations. */
+#include "tracer/maps.h"
+
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+/* A program that sleeps on a page fault can hold a generation for as long as the fault takes. */
+#define BUSY_PATIENCE (5 * SECOND)
+#define BUSY_PAUSE_US 20
+
+static uint32_t current_store(const struct maps *maps, const struct plan_map *map)
+{
+	if (map->generation < 0)
+		return map->stores[0];
+	return map->stores[maps->generations[map->generation].current & 1];
+}
+
+static bool is_busy(const struct etr_generation *generation, uint64_t which)
+{
+	for (size_t i = 0; i < ETR_STRIPES; i++)
+		if (__atomic_load_n(&generation->stripes[i].busy[which], __ATOMIC_SEQ_CST))
+			return true;
+	return false;
+}
+
+/* Turns the programs to the map's other store, and returns the one that they have left. */
+static uint32_t retire(const struct maps *maps, const struct plan_map *map)
+{
+	struct etr_generation *generation = &maps->generations[map->generation];
+	uint64_t old = generation->current & 1, deadline = clock_now() + BUSY_PATIENCE;
+
+	__atomic_store_n(&generation->current, !old, __ATOMIC_SEQ_CST);
+	while (is_busy(generation, old)) {
+		if (clock_now() > deadline) {
+			log_loss("a probe is stuck while it updates %s, so that update may be lost",
+				 map->name);
+			break;
+		}
+		usleep(BUSY_PAUSE_US);
+	}
+	return map->stores[old];
+}
+
+static bool is_slot_note(const struct plan_map *map, const unsigned char *key)
+{
+	uint64_t page;
+
+	if (map->agg.kind != AGG_TSERIES)
+		return false;
+	memcpy(&page, key + map->key_size, sizeof(page));
+	return page & ETR_TSERIES_SLOT;
+}
+
+/* Writes the keys of @rows with empty values. A tseries needs its notes to evict those keys. */
+static int write_zeros(const struct maps *maps, const struct plan_map *map,
+		       const struct store_rows *rows, uint64_t flags)
+{
+	size_t size = store_row_size(rows);
+	struct store_rows zeros = *rows;
+	int err;
+
+	zeros.data = xcalloc(rows->count + 1, size);
+	for (size_t i = 0; i < rows->count; i++) {
+		const unsigned char *row = rows->data + i * size;
+
+		memcpy(zeros.data + i * size, row, is_slot_note(map, row) ? size : rows->key_size);
+	}
+	err = stores_write(maps->stores, current_store(maps, map), &zeros, flags);
+	free(zeros.data);
+	return err;
+}
+
+/* The map's contents, which @reset then applies to. Release the data with free(). */
+static struct map_rows collect(const struct maps *maps, const struct plan_map *map,
+			       enum map_reset reset)
+{
+	bool flips = reset != RESET_NONE && map->generation >= 0;
+	uint32_t store = flips ? retire(maps, map) : current_store(maps, map);
+	struct store_rows rows;
+	int err = stores_read(maps->stores, store, flips || reset == RESET_CLEAR, &rows);
+
+	if (!err && reset == RESET_ZERO)
+		err = write_zeros(maps, map, &rows, flips ? BPF_NOEXIST : BPF_EXIST);
+	if (err)
+		log_loss("cannot %s all of %s: %s", reset == RESET_NONE ? "read" : "reset",
+			 map->name, strerror(-err));
+	return (struct map_rows){
+		.map = map,
+		.key_size = rows.key_size,
+		.value_size = rows.value_size,
+		.copies = rows.copies,
+		.count = rows.count,
+		.data = rows.data,
+	};
+}
+
+static enum map_reset reset_of(const struct plan_action *action, const struct plan_map_use *use)
+{
+	if (action->kind == ACTION_CLEAR)
+		return RESET_CLEAR;
+	return action->kind == ACTION_ZERO ? RESET_ZERO : use->reset;
+}
+
+void maps_act(const struct maps *maps, const struct plan_action *action)
+{
+	struct map_rows *rows = xcalloc(action->maps.n, sizeof(*rows));
+
+	for (size_t i = 0; i < action->maps.n; i++) {
+		const struct plan_map_use *use = &action->maps.v[i];
+
+		rows[i] = collect(maps, &maps->plan->maps.v[use->map], reset_of(action, use));
+	}
+	if (action->kind == ACTION_PRINT_MAP)
+		printer_map(maps->printer, rows, action);
+	else if (action->kind == ACTION_PRINTA)
+		printer_table(maps->printer, rows, action);
+	for (size_t i = 0; i < action->maps.n; i++)
+		free(rows[i].data);
+	free(rows);
+}
+
+void maps_print_all(const struct maps *maps)
+{
+	vec_each(map, &maps->plan->maps) {
+		struct map_rows rows = collect(maps, map, RESET_NONE);
+
+		printer_map(maps->printer, &rows, NULL);
+		free(rows.data);
+	}
+}

@@ -1,0 +1,22 @@
+/* The script's maps from user space: print, printa, clear and zero. Failures are reported. */
+#pragma once
+
+#include "kernel/stores.h"
+#include "output/printer.h"
+
+/* All borrowed. */
+struct maps {
+	const struct plan *plan;
+	const struct stores *stores;
+	struct printer *printer;
+	struct etr_generation *generations;
+};
+
+static inline bool action_is_on_map(enum action_kind kind)
+{
+	return kind >= ACTION_PRINT_MAP && kind <= ACTION_ZERO;
+}
+
+void maps_act(const struct maps *maps, const struct plan_action *action);
+/* Prints every map that is not empty. */
+void maps_print_all(const struct maps *maps);

@@ -1,0 +1,268 @@
+/* The life cycle of a run. */
+#include "tracer/run.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "tracer/names.h"
+#include "tracer/signals.h"
+#include "tracer/targets.h"
+#include "tracer/ticker.h"
+#include "tracer/timeline.h"
+
+static enum following following_of(const struct tracer_options *options)
+{
+	if (!options->command && !options->pid)
+		return FOLLOW_ALL;
+	return options->no_follow ? FOLLOW_TARGET : FOLLOW_DESCENDANTS;
+}
+
+/* What can fail without the kernel's BPF being at fault. */
+static int prepare(struct run *run)
+{
+	int err;
+
+	if (!features_check_privileges())
+		return -EPERM;
+	getrlimit(RLIMIT_NOFILE, &run->child_setup.descriptors);
+	err = streams_open(&run->streams, run->options->output, run->plan->has_timeline);
+	if (err)
+		return err;
+	run->child_setup.stdout_to_stderr = run->streams.trace_on_stdout;
+	run->signal_fd = signals_catch(run->plan);
+	if (run->signal_fd < 0)
+		log_error("cannot wait for signals: %s", strerror(-run->signal_fd));
+	return MIN(run->signal_fd, 0);
+}
+
+static int open_events(struct run *run)
+{
+	const struct plan *plan = run->plan;
+
+	run->names = names_new(plan, run->stores, run->options->debug_dirs);
+	run->printer =
+		printer_new(plan, &run->streams.text, run->options->json, names_hooks(run->names));
+	run->events = (struct events){
+		.plan = plan,
+		.maps = {
+			.plan = plan,
+			.stores = run->stores,
+			.printer = run->printer,
+			.generations = stores_memory(run->stores, "etr_generations"),
+		},
+		.printer = run->printer,
+		.attacher = run->attacher,
+		.streams = &run->streams,
+		.state = run->state,
+		.counters = stores_memory(run->stores, "etr_counters"),
+		.buffering = run->options->buffering,
+	};
+	return events_open(&run->events);
+}
+
+static int load(struct run *run)
+{
+	struct etr_state *shared;
+	int err = attacher_open(run->plan, run->features, following_of(run->options),
+				signals_stop_request(), &run->attacher);
+
+	if (!err)
+		err = stores_open(run->plan, run->features, &run->stores);
+	if (err)
+		return err;
+	shared = stores_memory(run->stores, "etr_state");
+	if (shared)
+		run->state = shared;
+	run->programs = programs_new(run->plan, run->stores, run->features);
+	err = attacher_load(run->attacher, run->programs);
+	return err ? err : open_events(run);
+}
+
+static pid_t target_of(const struct run *run)
+{
+	return run->child.pid ? run->child.pid : run->options->pid;
+}
+
+static int open_target(struct run *run)
+{
+	int err;
+
+	if (run->options->command &&
+	    (err = child_start(&run->child, run->options->command, &run->child_setup)))
+		return err;
+	if (!target_of(run))
+		return 0;
+	run->target_fd = targets_open(target_of(run));
+	return MIN(run->target_fd, 0);
+}
+
+static int run_programs(struct run *run, enum event_kind kind)
+{
+	int err = 0;
+
+	vec_each(at, &run->plan->attachments)
+		if (at->event.kind == kind && (err = programs_run(run->programs, at, NULL)))
+			break;
+	return err;
+}
+
+static void find_targets(struct run *run, struct attach_targets *targets)
+{
+	bool follows = following_of(run->options) == FOLLOW_DESCENDANTS;
+
+	if (!target_of(run))
+		return;
+	targets_find(targets, target_of(run), follows && !run->child.pid,
+		     stores_memory(run->stores, "etr_targets"));
+	vec_each(pid, &targets->processes.ids)
+		names_watch(run->names, *pid);
+	if (follows)
+		targets_mention_bystanders(targets, run->plan);
+}
+
+/* The script's probes stay silent until the last is attached, so all begin at one instant. */
+static long attach_script(struct run *run, const struct attach_targets *targets)
+{
+	bool exited = run_is_stopped(run);
+	long probes;
+
+	run_set_stopped(run, true);
+	probes = attacher_attach(run->attacher, targets);
+	run_set_stopped(run, exited || probes < 0);
+	return probes;
+}
+
+/* Runs BEGIN and attaches. Returns the number of probes, -EINTR, or another negative errno. */
+static long start(struct run *run, struct timeline_options *origin)
+{
+	struct attach_targets targets = { 0 };
+	long result;
+
+	run->state->self_pid = getpid();
+	run->state->child_pid = run->child.pid;
+	result = run_programs(run, EVENT_SETUP);
+	if (!result)
+		result = attacher_attach_own(run->attacher);
+	if (result)
+		return result;
+	find_targets(run, &targets);
+
+	run->state->start_ns = clock_read(CLOCK_BOOTTIME);
+	origin->origin_ns = clock_now();
+	origin->origin_wall_ns = clock_read(CLOCK_REALTIME);
+	result = run_programs(run, EVENT_BEGIN);
+	if (!result)
+		result = attach_script(run, &targets);
+	targets_free(&targets);
+	return result;
+}
+
+/* BEGIN's output has waited in the ring, and comes before any of the command's. */
+static void trace(struct run *run, size_t probes)
+{
+	signals_set_switch(&run->state->stopped);
+	if (!run->options->dry_run && ticker_start(run->plan, run->programs, &run->ticker) < 0) {
+		run->failed = true;
+		return;
+	}
+	printer_attached(run->printer, probes);
+	if (run->child.held) {
+		events_handle_all(&run->events);
+		sink_flush(&run->streams.text);
+	}
+	if (run->options->dry_run || run_is_stopped(run) || *signals_stop_request())
+		return;
+	child_release(&run->child);
+	run_loop(run);
+}
+
+static void finish(struct run *run)
+{
+	struct events *events = &run->events;
+	uint64_t end_ns;
+
+	signals_set_switch(NULL);
+	run_set_stopped(run, true);
+	end_ns = clock_now();
+	ticker_stop(run->ticker);
+	attacher_detach(run->attacher);
+	events_handle_all(events);
+	vec_each(at, &run->plan->attachments) {
+		if (at->event.kind != EVENT_END)
+			continue;
+		run->failed |= programs_run(run->programs, at, NULL) < 0;
+		events_handle_all(events);
+	}
+	if (events->timeline)
+		timeline_finish(events->timeline, end_ns,
+				events_counter(events, ETR_LOST_TIMELINE));
+	if (!events->timeline || run->plan->maps.n)
+		printer_farewell(run->printer);
+	if (run->plan->settings.print_maps_on_exit)
+		maps_print_all(&events->maps);
+	streams_flush(&run->streams);
+	if (!streams_failed(&run->streams)) {
+		events_report_counters(events);
+		attacher_report(run->attacher);
+	}
+	/* A pinned iterator outlives etr, and its state with it. */
+	run_set_stopped(run, !run->pinned);
+}
+
+static int execute(struct run *run)
+{
+	const struct command *command = run->options->command;
+	struct timeline_options origin = { .command = command ? command->text : NULL };
+	long probes;
+
+	if (prepare(run) < 0)
+		return STATUS_FAILED;
+	if (load(run) < 0)
+		return STATUS_NOT_ATTACHED;
+	if (open_target(run) < 0)
+		return STATUS_FAILED;
+	probes = start(run, &origin);
+	if (probes < 0 && probes != -EINTR)
+		return STATUS_NOT_ATTACHED;
+
+	streams_begin(&run->streams);
+	if (run->plan->has_timeline)
+		run->events.timeline =
+			timeline_new(run->plan, &run->streams.trace, run->printer, &origin);
+	if (probes >= 0)
+		trace(run, probes);
+	finish(run);
+	if (run->events.timeline)
+		timeline_free(run->events.timeline);
+	if (run->state->exit_code % 256)
+		return (int)(run->state->exit_code % 256);
+	return run->failed ? STATUS_FAILED : STATUS_OK;
+}
+
+int tracer_run(const struct plan *plan, struct features *features,
+	       const struct tracer_options *options)
+{
+	struct run run = {
+		.plan = plan, .options = options, .features = features, .target_fd = -1
+	};
+	int status;
+
+	run.state = &run.unshared;
+	status = execute(&run);
+	if (streams_close(&run.streams) < 0 && status == STATUS_OK)
+		status = STATUS_FAILED;
+	child_end(&run.child);
+	if (run.target_fd >= 0)
+		close(run.target_fd);
+	/* The last of the links can take long to close, so all that the user waits for is done. */
+	attacher_close(run.attacher);
+	events_close(&run.events);
+	if (run.printer)
+		printer_free(run.printer);
+	names_free(run.names);
+	programs_free(run.programs);
+	stores_close(run.stores);
+	return status;
+}

@@ -1,0 +1,50 @@
+/* The etr command. */
+#include "config.h"
+
+#include <errno.h>
+
+#include "cli/script.h"
+
+static int show_info(struct features *features)
+{
+	if (!features_check_privileges())
+		return STATUS_FAILED;
+	puts(PACKAGE_STRING);
+	features_print(features, stdout);
+	return STATUS_OK;
+}
+
+static int dispatch(struct options *options)
+{
+	switch (options->mode) {
+	case MODE_HELP:
+		options_print_help(stdout);
+		return STATUS_OK;
+	case MODE_VERSION:
+		puts(PACKAGE_STRING);
+		return STATUS_OK;
+	case MODE_INFO:
+		return show_info(&options->features);
+	case MODE_LIST:
+		return script_list(options);
+	default:
+		return script_run(options);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { 0 };
+	int status = STATUS_FAILED;
+
+	if (options_parse(&options, argc, argv)) {
+		log_configure(options.log);
+		status = dispatch(&options);
+	}
+	options_free(&options);
+	if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
+		log_error("cannot write to standard output: %s", strerror(errno));
+		return STATUS_FAILED;
+	}
+	return status;
+}

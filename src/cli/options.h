@@ -1,0 +1,33 @@
+/* The command line, read and checked. */
+#pragma once
+
+#include "base/log.h"
+#include "driver/compile.h"
+#include "tracer/tracer.h"
+
+enum mode {
+	MODE_TRACE,
+	MODE_CHECK,
+	MODE_LIST,
+	MODE_INFO,
+	MODE_HELP,
+	MODE_VERSION,
+};
+
+/* Its strings are borrowed from argv. Each part goes to the module that it is for. */
+struct options {
+	struct arena arena;
+	enum mode mode;
+	struct log_options log;
+	struct compile_options compile;
+	struct tracer_options tracer;
+	struct features features;
+	const char *command, *user; /* -c and --user */
+	const char *format;	    /* -f, whose meaning depends on the script */
+	const char *pattern;	    /* of -l, or NULL */
+};
+
+/* @options comes zeroed. Reports a mistake and returns false. Call options_free() either way. */
+bool options_parse(struct options *options, int argc, char **argv);
+void options_free(struct options *options);
+void options_print_help(FILE *out);
