@@ -1,0 +1,185 @@
+"""Tracing calls is harmless and complete, however a program enters and leaves its functions."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from traces import EVERY_CALL, FIRST_MADE_UP_TID, Trace
+
+# Trace.shapes() recurses as deeply as the traced programs do.
+sys.setrecursionlimit(10000)
+
+FIBER = "body(" + " ".join(["step(work() yield() work())"] * 2) + ")"
+
+# For each scene of flow.c, the tree of each thread. `~` marks an estimated end.
+SCENES = {
+    "jump": ["main(a(b(~)~) c() b(~) c())"],
+    "wide": ["main(a(b(~)~) c())"],
+    "deep": ["main(" + "down(" * 200 + ")" * 201],
+    "tail": ["main(wrap(impl()))"],
+    "cold": ["main(check() check(report()))"],
+    "alias": ["main(one() one())"],
+    "signal": ["main(raise(handler(work()) work()))"],
+    "altstack": ["main(raise(handler(work()) work()) raise(escape(~)~) work())"],
+    "fiber": [FIBER] * 3 + ["main(" + " ".join(["resume()"] * 9) + ")"],
+    "thread": ["body(quit(~)~)", "body(wait(~)~)", "main()"],
+    "fork": ["main(split() work())", "work()"],
+    "vfork": ["exec(~)", "main()"],
+    "exec": ["body(replace(~)~)", "main(~)"],
+}
+# The kernel's return probe breaks the others, whoever asks for it.
+KERNEL_SCENES = ["jump", "wide", "deep", "tail", "cold", "alias", "signal", "fork"]
+
+EXCEPTION = ["run(outer(inner(~) release()~) after()) run(outer(inner() release()))"]
+
+BUILDS = [pytest.param(cc, [level, *linking], id=f"{cc}{level}{linking[-1]}")
+          for cc in ("gcc", "clang-19") for level in ("-O0", "-O2")
+          for linking in (["-fPIE", "-pie"], ["-fno-pie", "-no-pie"], ["-static"])]
+BUILDS.append(pytest.param("gcc", ["-O2", "-fcf-protection"], id="gcc-O2-fcf-protection"))
+
+WAYS = {
+    "auto": [],
+    "sites": ["--returns", "sites"],
+    "kernel": ["--returns", "kernel"],
+    "perf-events": ["--no-feature", "uprobe_multi"],
+}
+
+
+@pytest.fixture
+def traced(etr, tmp_path):
+    """Runs a command untraced and traced, compares what it did, and returns the trace."""
+    def run(script, command, *options):
+        line = f"{command}; echo status $?"
+        plain = subprocess.run(["sh", "-c", line], cwd=tmp_path, text=True, capture_output=True)
+        result = etr.run(*options, "-e", script, "-c", f"sh -c '{line}'", "-o", "trace.json")
+        assert result.stdout == plain.stdout, result.stderr
+        trace = Trace.read(tmp_path / "trace.json")
+        assert trace.other["lost_events"] == 0
+        trace.output, trace.stderr = result.stdout, result.stderr
+        return trace
+
+    return run
+
+
+def scene_shapes(trace, scene, exact_depth=False):
+    shapes = trace.shapes(f"{scene}_")
+    if scene == "tail":
+        # A probe on the jump ends the caller there.
+        return [shape.replace("wrap() impl()", "wrap(impl())") for shape in shapes]
+    if scene == "alias":
+        return [shape.replace("two", "one") for shape in shapes]
+    if scene == "deep" and not exact_depth:
+        return [shape.replace("~", "") for shape in shapes]
+    return shapes
+
+
+@pytest.mark.parametrize("way, scene", [
+    pytest.param(way, scene, marks=[] if way == "auto" else [pytest.mark.host_only])
+    for way in WAYS for scene in (KERNEL_SCENES if way == "kernel" else SCENES)])
+def test_scene(traced, program, way, scene):
+    program("flow.c", "-O2")
+    trace = traced(f"uprobe:./flow:{scene}_* < trace(); >", f"./flow {scene}", *WAYS[way])
+    assert trace.output.endswith("status 7\n")
+    assert scene_shapes(trace, scene, exact_depth=way == "sites") == SCENES[scene]
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("cc, flags", BUILDS)
+def test_all_scenes_with_every_function_traced(traced, program, cc, flags):
+    program("flow.c", *flags, cc=cc)
+    trace = traced(EVERY_CALL.format("./flow"), "./flow " + " ".join(SCENES))
+    # The two scenes that run the program again make it play `alias`.
+    alias = SCENES["alias"][0]
+    expected = {**SCENES, "alias": [alias, f"{alias} {alias}"]}
+    assert {scene: scene_shapes(trace, scene) for scene in SCENES} == expected
+    assert trace.counts["main"] == 3
+    assert not [name for name in trace.counts if ".cold" in name]
+
+
+def test_the_cold_scene_has_a_cold_fragment(program):
+    assert b"cold_check.cold\0" in program("flow.c", "-O2").read_bytes()
+
+
+def test_returns_beyond_the_kernels_limit_are_estimated_and_counted(traced, program):
+    program("flow.c", "-O2")
+    trace = traced("uprobe:./flow:deep_down < trace(); >", "./flow deep", "--returns", "kernel")
+    assert [one.estimated for one in trace.slices] == [False] * 64 + [True] * 136
+    assert trace.other["missed_returns"] == 136
+    assert re.search("136 calls ended .*--returns sites", trace.stderr)
+
+
+def test_fibers_are_named_threads_with_made_up_ids(traced, program):
+    program("flow.c", "-O2")
+    trace = traced("uprobe:./flow:fiber_* < trace(); >", "./flow fiber")
+    made_up = [track for track in trace.tracks if track.tid >= FIRST_MADE_UP_TID]
+    assert [track.names for track in made_up] == [["fiber 1"], ["fiber 2"], ["fiber 3"]]
+    assert len({track.pid for track in trace.tracks}) == 1
+
+
+@pytest.mark.parametrize("level", ["-O0", pytest.param("-O2", marks=pytest.mark.host_only)])
+def test_fibers_that_switch_with_their_own_code(traced, program, level):
+    program("own_switch.c", level)
+    trace = traced(EVERY_CALL.format("./own_switch"), "./own_switch")
+    assert trace.output == "1234\nstatus 0\n"
+    assert trace.shapes("co_") == ["body(add(pause()) add(pause()) pause(~)~)"] * 2 + [
+        " ".join(["resume()"] * 6)]
+
+
+def exception_shapes(trace):
+    for one in trace.slices:
+        one.name = one.name.split("(")[0]
+    return trace.shapes("app::")
+
+
+@pytest.mark.parametrize("way", ["auto", "sites", "perf-events"])
+def test_an_exception_passes_through_traced_functions(traced, program, way):
+    program("unwinds.cc", "-O2")
+    trace = traced("uprobe:./unwinds:app::* < trace(); >", "./unwinds", *WAYS[way])
+    assert trace.output == "released\nthrown\nreleased\nstatus 7\n"
+    assert exception_shapes(trace) == EXCEPTION
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("cc, flags", BUILDS)
+def test_an_exception_with_every_function_traced(traced, program, cc, flags):
+    program("unwinds.cc", *flags, "-fno-optimize-sibling-calls",
+            cc={"gcc": "g++", "clang-19": "clang++-19"}[cc])
+    assert exception_shapes(traced(EVERY_CALL.format("./unwinds"), "./unwinds")) == EXCEPTION
+
+
+def test_a_plain_build_needs_no_flag_and_keeps_its_arguments(traced, program):
+    program("two_words.c")
+    trace = traced(EVERY_CALL.format("./two_words"), "./two_words a b")
+    assert trace.output == "status 0\n"
+    assert trace.counts["main"] == 1
+    assert len([line for line in trace.stderr.split("\n") if "skipped" in line.lower()]) <= 1
+
+
+@pytest.mark.parametrize("way", ["auto", "sites"])
+def test_a_seccomp_allow_list_survives(traced, program, way):
+    program("allow_list.c", "-O2")
+    trace = traced(EVERY_CALL.format("./allow_list"), "./allow_list", *WAYS[way])
+    assert trace.output == "alive\nstatus 0\n"
+    assert trace.shapes("confined") == ["() ()"]
+
+
+def test_func_in_a_return_probe_is_the_function_that_returns(etr, program):
+    program("flow.c", "-O2")
+    result = etr.run("-e", 'uretprobe:./flow:cold_report { printf("in %s\\n", func); }',
+                     "-c", "./flow cold")
+    assert [line for line in result.lines if line.startswith("in ")] == ["in cold_report"]
+
+
+@pytest.mark.parametrize("pattern", ["main.*", pytest.param("*", marks=pytest.mark.host_only)])
+def test_go_calls_pair_up_by_goroutine(traced, program, pattern):
+    program("goroutines.go")
+    trace = traced(f"uprobe:./goroutines:{pattern} < trace(); >", "./goroutines")
+    assert trace.output == f"[{' '.join(['125250'] * 8)}]\nstatus 0\n"
+    workers = [track for track in trace.tracks if "descend" in track.shape("main.")]
+    assert len(workers) == 8
+    for track in workers:
+        assert track.tid >= FIRST_MADE_UP_TID and track.names[0].startswith("goroutine ")
+        assert track.shape("main.descend") == "(" * 500 + ")" * 500
+    assert trace.counts["main.work"] == 8
