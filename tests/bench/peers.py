@@ -1,0 +1,37 @@
+"""The tracers that etr is measured against, all from Debian's packages."""
+
+import functools
+import shutil
+import subprocess
+import sys
+
+from measure import ROOT, BenchError
+
+TRIXIE = ROOT / ".cache" / "trixie"
+
+
+def installed(program: str) -> str:
+    path = shutil.which(program)
+    if not path:
+        raise BenchError(f"{program} is missing: apt-get install {program}")
+    return path
+
+
+@functools.cache
+def bpftrace() -> list[str]:
+    """The command for Debian 13's bpftrace, which runs here with its own loader and libraries."""
+    program = TRIXIE / "usr" / "bin" / "bpftrace"
+    if not program.exists():
+        print(f"== Unpacking Debian 13 into {TRIXIE}", file=sys.stderr)
+        TRIXIE.parent.mkdir(exist_ok=True)
+        if subprocess.call([installed("debootstrap"), "--variant=minbase", "--include=bpftrace",
+                            "trixie", str(TRIXIE)], stdout=sys.stderr):
+            raise BenchError(f"debootstrap failed; remove {TRIXIE} before trying again")
+    libraries = TRIXIE / "usr" / "lib" / "x86_64-linux-gnu"
+    return [str(libraries / "ld-linux-x86-64.so.2"), "--library-path", str(libraries), str(program)]
+
+
+def version(command: list[str]) -> str:
+    """`bpftrace 0.23.2`"""
+    words = subprocess.check_output([*command, "--version"], text=True).split()
+    return f"{words[0]} {words[1].lstrip('v')}"

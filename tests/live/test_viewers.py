@@ -1,0 +1,43 @@
+"""Viewers that others wrote see the calls that etr recorded."""
+
+import pytest
+
+import harness
+import viewers
+from traces import EVERY_CALL, Trace
+
+pytestmark = pytest.mark.host_only
+
+
+def calls_of(slices, depth=0):
+    for one in slices:
+        yield [one.name, depth, one.start, one.end]
+        yield from calls_of(one.children, depth + 1)
+
+
+def in_nanoseconds(calls):
+    return [(name, depth, round(start * 1000), round(end * 1000))
+            for name, depth, start, end in calls]
+
+
+def assert_seen_alike(viewer, path):
+    tracks = [track for track in Trace.read(path).tracks if track.slices]
+    threads = [thread for thread in viewers.read_with(viewer, path) if thread["calls"]]
+    seen = sorted(((in_nanoseconds(thread["calls"]), thread["name"]) for thread in threads))
+    recorded = sorted((in_nanoseconds(calls_of(track.roots)), track.names[-1]) for track in tracks)
+    assert [calls for calls, _ in seen] == [calls for calls, _ in recorded]
+    assert all(name in title for (_, title), (_, name) in zip(seen, recorded))
+
+
+@pytest.mark.parametrize("viewer", ["speedscope", "devtools"])
+def test_a_viewer_sees_the_same_calls(etr, program, tmp_path, viewer):
+    program("flow.c", "-O2")
+    etr.run("-e", EVERY_CALL.format("./flow"), "-o", "trace.json",
+            "-c", "./flow jump deep tail altstack fiber thread fork vfork")
+    assert Trace.read(tmp_path / "trace.json").counts["deep_down"] == 200
+    assert_seen_alike(viewer, tmp_path / "trace.json")
+
+
+@pytest.mark.unprivileged
+def test_a_viewer_reads_the_saved_trace():
+    assert_seen_alike("devtools", harness.ROOT / "tests" / "saved" / "format-1.json")

@@ -1,0 +1,83 @@
+"""Opens a trace in other people's viewers, in headless Chromium, and returns what they saw."""
+
+from __future__ import annotations
+
+import json
+import os
+import queue
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import harness
+
+MODULES = harness.ROOT / ".cache" / "readers" / "node_modules"
+PAGES = harness.ROOT / "tests" / "readers"
+FLAGS = ["--headless", "--disable-gpu", "--enable-unsafe-swiftshader", "--disable-quic",
+         "--no-first-run", "--disable-background-networking", "--disable-component-update",
+         "--disable-sync", "--disable-dev-shm-usage",
+         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+def lay_out_site(site: Path, trace: Path) -> None:
+    release = MODULES / "speedscope" / "dist" / "release"
+    for file in (*release.iterdir(), *PAGES.iterdir()):
+        (site / file.name).symlink_to(file)
+    (site / "modules").symlink_to(MODULES)
+    (site / "trace.json").symlink_to(trace)
+    page = (release / "index.html").read_text()
+    (site / "speedscope.html").write_text(
+        page.replace("</body>", '<script type="module" src="speedscope.js"></script></body>'))
+
+
+def serve(site: Path, results: queue.Queue[Any]) -> ThreadingHTTPServer:
+    class Handler(SimpleHTTPRequestHandler):
+        def do_POST(self) -> None:
+            results.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, format: str, *args: Any) -> None:
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0),
+                                 lambda *args: Handler(*args, directory=str(site)))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server
+
+
+def read_with(viewer: str, trace: Path) -> Any:
+    """The threads that `devtools` or `speedscope` shows.
+
+    Each has a `name`, and `calls` in the order that they began: [name, depth, start, end].
+    """
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("chromium is not installed")
+    if not MODULES.exists():
+        pytest.skip("run tests/fetch to get the viewers")
+
+    results: queue.Queue[Any] = queue.Queue()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        site = Path(folder)
+        lay_out_site(site, trace)
+        with serve(site, results) as server:
+            command = [chromium, *FLAGS, *["--no-sandbox"] * (os.geteuid() == 0),
+                       f"--user-data-dir={site / 'profile'}",
+                       f"http://127.0.0.1:{server.server_port}/{viewer}.html#profileURL=trace.json"]
+            browser = subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
+            try:
+                result = results.get(timeout=harness.TIMEOUT)
+            finally:
+                os.killpg(browser.pid, signal.SIGKILL)
+                browser.wait()
+                server.shutdown()
+    assert isinstance(result, list), result["error"]
+    return result
