@@ -11,7 +11,10 @@ enum {
 
 static void write_event(struct track *track, struct trace_event *event, const struct strbuf *args)
 {
-	track->now = MAX(track->now, event->time);
+	/* Viewers sort by time, and speedscope joins two calls of one function that touch. */
+	bool needs_own_time = event->kind == TRACE_BEGIN || event->kind == TRACE_END;
+
+	track->now = MAX(track->now + needs_own_time, event->time);
 	event->time = track->now;
 	event->pid = track->pid;
 	event->tid = track->tid;

@@ -16,7 +16,8 @@ def calls_of(slices, depth=0):
 
 
 def in_nanoseconds(calls):
-    return [(name, depth, round(start * 1000), round(end * 1000))
+    """From the thread's first call, as speedscope counts."""
+    return [(name, depth, round((start - calls[0][2]) * 1000), round((end - calls[0][2]) * 1000))
             for name, depth, start, end in calls]
 
 
@@ -24,7 +25,8 @@ def assert_seen_alike(viewer, path):
     tracks = [track for track in Trace.read(path).tracks if track.slices]
     threads = [thread for thread in viewers.read_with(viewer, path) if thread["calls"]]
     seen = sorted(((in_nanoseconds(thread["calls"]), thread["name"]) for thread in threads))
-    recorded = sorted((in_nanoseconds(calls_of(track.roots)), track.names[-1]) for track in tracks)
+    recorded = sorted((in_nanoseconds([*calls_of(track.roots)]), track.names[-1])
+                      for track in tracks)
     assert [calls for calls, _ in seen] == [calls for calls, _ in recorded]
     assert all(name in title for (_, title), (_, name) in zip(seen, recorded))
 

@@ -2,7 +2,6 @@
  * Ways in which control enters and leaves functions. `flow NAME...` plays those scenes, and the
  * functions of each begin with its name. tests/live/test_calls.py has the expected trees.
  */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <semaphore.h>
 #include <setjmp.h>
@@ -93,8 +92,9 @@ CALLER(alias_main, alias_one(); alias_two())
 
 static void handle(int number, void (*handler)(void), int flags)
 {
-	sigaction(number, &(struct sigaction){ .sa_handler = (sighandler_t)handler, .sa_flags = flags },
-		  NULL);
+	struct sigaction action = { .sa_handler = (void (*)(int))handler, .sa_flags = flags };
+
+	sigaction(number, &action, NULL);
 }
 
 LEAF(signal_work)
@@ -194,7 +194,7 @@ CALLER(fork_main,
 
 CALLER(vfork_exec, execl(self, self, "alias", NULL); _exit(127))
 CALLER(vfork_main,
-	pid_t spawned = vfork();
+	pid_t spawned = vfork(); /* NOLINT: it is what this scene is for */
 
 	if (!spawned)
 		vfork_exec();

@@ -1,5 +1,4 @@
 /* `thread_churn N` runs N short threads, one after another. Each renames itself between calls. */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/prctl.h>

@@ -208,7 +208,7 @@ static void read_line(const char *line)
 
 	double time = strtod(after(line, "\"ts\":"), NULL);
 
-	assert_true(time >= shape->now);
+	assert_true(phase == 'B' || phase == 'E' ? time > shape->now : time >= shape->now);
 	shape->now = time;
 	if (phase == 'B') {
 		run.begins++;
