@@ -5,12 +5,13 @@ from __future__ import annotations
 import difflib
 import re
 import shlex
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
-from harness import Etr, build_program
+from harness import PROGRAMS, Etr, build_program
 
 SETTINGS = {"options", "params", "env", "status", "program", "marks"}
 
@@ -82,9 +83,9 @@ def prepare(case: Case, folder: Path) -> None:
             file.write_text(text.rstrip("\n") + "\n")
     if "program" in case.settings:
         source, *flags = case.words("program")
-        program = folder / Path(source).stem
-        program.write_bytes(build_program(source, flags).read_bytes())
-        program.chmod(0o755)
+        shutil.copy(build_program(source, flags), folder / Path(source).stem)
+        for header in PROGRAMS.glob(f"{Path(source).stem}.h"):
+            shutil.copy(header, folder)
 
 
 def run(case: Case, etr: Etr) -> None:
