@@ -1,0 +1,23 @@
+"""If it type-checks, it loads: random scripts run in the kernel and print what Python computed.
+
+ETR_SEEDS=FIRST-LAST tries other seeds.
+"""
+
+import os
+
+import pytest
+
+from generator import generate
+from harness import IN_GUEST
+
+FIRST, LAST = map(int, os.environ.get("ETR_SEEDS", "1-4" if IN_GUEST else "1-30").split("-"))
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+def test_a_generated_script_prints_what_the_rules_say(etr, seed):
+    program = generate(seed)
+    lines = etr.run("-q", "--no-warnings", "-", stdin=program.script).stdout.split("\n")
+    count = len(program.printed)
+    assert lines[:count] == program.printed
+    assert sorted(filter(None, lines[count:])) == program.maps

@@ -1,0 +1,136 @@
+"""Numbers stay exact under contention, and whatever is dropped is counted."""
+
+import re
+import subprocess
+
+import pytest
+
+from harness import IN_GUEST
+
+THREADS = 8
+CALLS = 300 if IN_GUEST else 10000
+
+
+@pytest.fixture
+def contend(etr, program):
+    program("contend.c", "-O0")
+
+    def run(block, threads=THREADS, calls=CALLS, before="", options=(), **keywords):
+        return etr.run("-q", *options, "-e", f"{before} uprobe:./contend:hit {{ {block} }}",
+                       "-c", f"./contend {threads} {calls}", **keywords)
+
+    return run
+
+
+def told(result, subject):
+    """The count in the one closing line that mentions @subject."""
+    counts = re.findall(rf"^(?:WARNING: |\S+: WARNING: )?(\d+) .*{subject}", result.stderr, re.M)
+    assert len(counts) == 1, result.stderr
+    return int(counts[0])
+
+
+def test_increments_are_atomic(contend):
+    result = contend("@up++; @down--; @added[arg0 % 2] += 3; @taken -= arg1;")
+    assert result.maps == {
+        "@up": str(THREADS * CALLS),
+        "@down": str(-THREADS * CALLS),
+        "@added[0]": str(3 * THREADS * CALLS // 2),
+        "@added[1]": str(3 * THREADS * CALLS // 2),
+        "@taken": str(-sum(range(THREADS)) * CALLS),
+    }
+
+
+def test_racing_first_insertions_all_count(contend):
+    # Each ticket is drawn twice in a row, so two CPUs often reach a new key together.
+    maps = contend("$key = @ticket++ / 2; @plain[$key]++; @counted[$key] = count();").maps
+    assert maps.pop("@ticket") == str(THREADS * CALLS)
+    assert len(maps) == THREADS * CALLS
+    assert set(maps.values()) == {"2"}
+
+
+def test_aggregations_lose_no_update(contend):
+    result = contend("$n = (int64)arg0 - 5; @min = min($n); @max = max($n); @stats = stats(arg0);"
+                     "@sum = sum($n); @hist = lhist(arg1, 0, 1000, 1);")
+    total = THREADS * sum(range(CALLS))
+    assert result.maps == {
+        "@min": "-5",
+        "@max": str(CALLS - 6),
+        "@sum": str(total - 5 * THREADS * CALLS),
+        "@stats": f"{{ .count = {THREADS * CALLS}, .average = {(CALLS - 1) // 2}, "
+                  f".total = {total} }}",
+    }
+    assert re.findall(r"^\[(\d+)\] +(\d+)", result.stdout, re.M) == [
+        (str(thread), str(CALLS)) for thread in range(THREADS)]
+
+
+@pytest.mark.parametrize("update, report", [
+    ("@[arg0 % 16] = count()", "print(@); clear(@);"),
+    ("@[arg0 % 16]++", "print(@); zero(@);"),
+    ("@[arg0 % 16] += 1", 'printa("@[%d]: %d\\n", @); clear(@);'),
+])
+def test_print_then_clear_shows_each_update_once(contend, update, report):
+    result = contend(f"{update}; if (arg0 % 100 == 0) {{ {report} }}")
+    counts = re.findall(r"^@\[\d+\]: (\d+)$", result.stdout, re.M)
+    assert sum(map(int, counts)) == THREADS * CALLS
+
+
+def test_a_full_map_counts_what_it_drops(contend):
+    result = contend("@plain[arg0] = 1; @counted[arg0] = count(); @small[arg0]++;", threads=1,
+                     calls=100, before="config = { max_map_keys = 10 } let @small = hash(4);")
+    assert len(result.maps) == 10 + 10 + 4
+    assert [told(result, name) for name in ("@plain", "@counted", "@small")] == [90, 90, 96]
+    assert "max_map_keys" in result.stderr
+
+
+def test_losses_are_told_even_without_warnings(contend):
+    result = contend("_ = *uptr((int64 *)8); @[str(arg2)] = count();", threads=2, calls=50,
+                     options=["--no-warnings"], env={"ETR_MAX_STRLEN": "8"})
+    assert result.maps == {"@[aaaaaaa..]": "50", "@[bbbbbbb..]": "50"}
+    assert told(result, "read") == 100
+    assert told(result, "max_strlen") == 100
+
+
+def test_printed_and_lost_events_add_up(etr):
+    count = 20000 if IN_GUEST else 1000000
+    result = etr.run("-q", "-e", f"""
+        config = {{ perf_rb_pages = 1 }}
+        BEGIN {{ for ($i : 0..{count}) {{ printf("%d\\n", $i); }} @m = 1; print(@m); exit(3); }}
+        END {{ clear(@m); }}""", status=3)
+    lost = sum(map(int, re.findall(r"^Lost (\d+) events", result.stderr, re.M)))
+    printed = [int(line) for line in result.lines if line.isdigit()]
+    assert lost > 0
+    assert len(printed) + lost == count
+    assert printed == sorted(set(printed))
+    assert result.lines.count("@m: 1") == 1
+
+
+def test_large_values_stay_whole_among_threads(contend):
+    calls = CALLS // 4
+    result = contend("$text = str(arg2); $pair = (arg1, $text); @[$pair.0, $pair.1] = count();"
+                     "@same = sum($text == str(arg2));", threads=26, calls=calls)
+    assert result.maps == {"@same": str(26 * calls),
+                           **{f"@[{i}, {chr(97 + i) * 900}]": str(calls) for i in range(26)}}
+    assert result.stderr == ""
+
+
+def test_memory_that_is_not_resident_is_faulted_in(etr, program, tmp_path):
+    program("absent_pages.c")
+    (tmp_path / "text").write_text("never touched")
+    for read, shown in ("str(arg1)", "never touched"), ("*(uint8 *)arg1", "110"):
+        result = etr.run("-q", "-e", f"uprobe:./absent_pages:peek {{ print({read}); }}",
+                         "-c", "./absent_pages text")
+        assert (result.lines, result.stderr) == ([shown], "")
+
+
+def test_a_sleeping_probe_keeps_its_values_from_the_next(etr, program):
+    if subprocess.run([program("absent_pages.c")]).returncode:
+        pytest.skip("this kernel has no userfaultfd")
+    result = etr.run("-q", "-c", "./absent_pages", "-e", """uprobe:./absent_pages:peek {
+        $mine = str(arg0); $late = str(arg1); printf("%s %s\\n", $mine, $late); }""")
+    assert result.lines == ["i" * 900 + " prompt", "s" * 900 + " late"]
+
+
+def test_the_exit_maps_follow_two_empty_lines(etr):
+    script = 'BEGIN { print("a"); @h = hist(0); @n = 1; }'
+    assert etr.run("-e", script).stdout == f"a\n\n\n@h:\n{'[0]':16}{1:8} |{'@' * 52}|\n\n@n: 1\n"
+    assert "\n\n" not in etr.run("-f", "json", "-e", script).stdout
