@@ -1,5 +1,7 @@
-/* C's own types, and the names for them that every header takes for granted. */
-#include "ctypes/state.h"
+/* The tables of basic types. */
+#include "ctypes/basic.h"
+
+#include <stdio.h>
 
 /* Scripts have no floating point, so those types are their bytes. */
 #define BYTES(n) { TYPE_ARRAY, .size = (n), .align = (n), .elem = &type_uint8, .count = (n) }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "ctypes/basic.h"
 #include "ctypes/ctypes.h"
 #include "ctypes/token.h"
 
@@ -90,17 +91,6 @@ void cmacro_drop_pending(struct ctypes *ct);
 const char *cconstant(struct arena *arena, const char *name);
 /* Directives that are read before any other text. */
 extern const char cpredefined[];
-
-/* basic.c */
-
-/* A char that is neither `signed` nor `unsigned`, so that an array of it is a string. */
-extern const struct type ctype_char;
-
-/* Whether this is one of the words that make up C's own types, as `unsigned` is. */
-bool cbasic_is_word(const char *word);
-/* The type that such words name, separated by spaces; or one like `u32`; or NULL. */
-const struct type *cbasic_find(const char *name);
-void cbasic_offer(struct nearest *search);
 
 /* ctypes.c */
 

@@ -1,0 +1,292 @@
+/* kprobe:[MODULE:]FUNCTION[+OFFSET], kprobe:ADDRESS and kretprobe:[MODULE:]FUNCTION */
+#include <inttypes.h>
+
+#include "providers/kernel_events.h"
+#include "providers/kernel_signature.h"
+#include "x86/registers.h"
+
+struct request {
+	struct probe_env *env;
+	const struct point *point;
+	const struct probe_needs *needs;
+	struct site_list *out;
+	struct kernel_name wanted;
+	uint64_t offset;
+	bool is_return;
+	/* For the functions whose types are not wanted or not known. */
+	const struct signature *plain_entry, *plain_exit;
+};
+
+static struct signature *entry_signature(struct probe_env *env)
+{
+	struct signature *signature = arena_new(env->arena, struct signature);
+
+	for (unsigned int i = 0; i < X86_ARGUMENTS; i++)
+		arena_push(env->arena, &signature->positional,
+			   { .type = &type_uint64, .offset = x86_argument_offset(i) });
+	signature->why_no_named = "BTF does not describe the arguments here; use arg0 to arg5";
+	return signature;
+}
+
+static struct signature *exit_signature(struct probe_env *env, const struct type *result)
+{
+	struct signature *signature = arena_new(env->arena, struct signature);
+
+	signature->retval = (struct probe_arg){ "retval", result, .offset = X86_AX };
+	signature->why_no_named = "the arguments are gone at the return; fexit keeps them";
+	return signature;
+}
+
+static bool find_in_btf(const struct request *rq, struct kernel_name name, struct kernel_entry *out)
+{
+	for (size_t i = 0; (out->unit = kernel_types_unit(rq->env->kernel_types, i)); i++)
+		if (text_is(kernel_unit_name(out->unit), name.group)) {
+			out->id = kbtf_find(out->unit->btf, BTF_KIND_FUNC, name.name);
+			return out->id;
+		}
+	return false;
+}
+
+static const struct signature *at_entry(const struct request *rq, struct kernel_name name)
+{
+	struct kernel_entry function = { 0 };
+	bool is_placed = true;
+
+	if (!rq->needs->named || rq->offset || !find_in_btf(rq, name, &function))
+		return rq->plain_entry;
+
+	struct signature *signature = entry_signature(rq->env);
+
+	signature->context = kernel_types_find(rq->env->kernel_types, CTAG_STRUCT, "pt_regs");
+	kernel_signature_add_words(rq->env->arena, function, 0, signature);
+	vec_each(arg, &signature->named) {
+		uint32_t word = arg->offset / 8;
+
+		is_placed &= arg->type->size <= 8;
+		if (!is_placed) {
+			arg->source = ARG_UNREADABLE;
+			arg->why = "a struct is passed by value here; fentry can read it";
+		} else if (word < X86_ARGUMENTS) {
+			arg->offset = x86_argument_offset(word);
+		} else {
+			arg->source = ARG_STACK;
+			arg->offset = 8 * (word - X86_ARGUMENTS + 1);
+		}
+	}
+	return signature;
+}
+
+/* An int fills half of its register. A pointer stays an integer, as scripts add bytes to it. */
+static const struct signature *at_exit(const struct request *rq, struct kernel_name name)
+{
+	struct kernel_entry function = { 0 };
+
+	if (!rq->needs->retval || !find_in_btf(rq, name, &function))
+		return rq->plain_exit;
+
+	const struct type *result = kernel_result_type(function);
+
+	if (!type_is_number(result))
+		return rq->plain_exit;
+	return exit_signature(rq->env, type_int(result->size, result->is_signed));
+}
+
+static const char *probe_name(const struct request *rq, struct kernel_name name)
+{
+	struct arena *arena = rq->env->arena;
+
+	if (rq->point->parts.n == 1)
+		name.group = "*";
+	return arena_format(arena, "%s:%s%s", rq->point->provider->name,
+			    kernel_name_text(arena, name),
+			    rq->offset ? arena_format(arena, "+%" PRIu64, rq->offset) : "");
+}
+
+/* @address is 0 where the name is enough. */
+static void add_function(const struct request *rq, struct kernel_name name, uint64_t address)
+{
+	struct arena *arena = rq->env->arena;
+	const char *func = arena_strdup(arena, name.name);
+	struct plan_event event = {
+		.kind = rq->is_return ? EVENT_KRETPROBE : EVENT_KPROBE,
+		.module = text_is(name.group, "vmlinux") ? NULL : arena_strdup(arena, name.group),
+		.name = address ? NULL : func,
+		.offset = address + rq->offset,
+	};
+	struct site site = kernel_site(event, probe_name(rq, name), func);
+
+	site.is_exit = rq->is_return;
+	site.signature = rq->is_return ? at_exit(rq, name) : at_entry(rq, name);
+	if (rq->needs->traces && !rq->is_return && !rq->offset) {
+		event.kind = EVENT_KRETPROBE;
+		kernel_site_add_call(rq->out, site, event, at_exit(rq, name));
+	} else {
+		vec_push(&rq->out->sites, site);
+	}
+}
+
+/* Static functions may share a name. By name the kernel would probe one of them, or none. */
+static void add_namesakes(const struct request *rq, struct kernel_name name)
+{
+	const struct kallsyms *table = kernel_events_symbols(rq->env);
+	size_t count, before = rq->out->sites.n;
+	const struct kernel_symbol *symbols = kallsyms_all(table, &count);
+
+	for (const struct kernel_symbol *s = symbols; s < symbols + count; s++)
+		if (s->address && text_is(s->name, name.name) && strchr("tTW", s->kind) &&
+		    text_is(s->module ? s->module : "vmlinux", name.group))
+			add_function(rq, name, s->address);
+	if (rq->out->sites.n == before)
+		add_function(rq, name, 0);
+}
+
+/* `f.isra.0` and `f.constprop.0` are called in place of `f`; `f.part.0` is called by it. */
+static bool is_clone_of(const char *name, const char *function)
+{
+	size_t len = strlen(function);
+
+	if (strncmp(name, function, len) != 0 || name[len] != '.' || strstr(name + len, ".part"))
+		return false;
+	return text_starts(name + len, ".isra.") || text_starts(name + len, ".constprop.") ||
+	       text_starts(name + len, ".llvm.");
+}
+
+static bool is_wanted(const struct request *rq, struct kernel_name name)
+{
+	if (kernel_name_matches(rq->wanted, name))
+		return true;
+	return !rq->offset && is_clone_of(name.name, rq->wanted.name) &&
+	       glob_match(rq->wanted.group, name.group);
+}
+
+static void warn_of_clone(const struct request *rq, const char *name)
+{
+	if (!rq->is_return && (rq->needs->registers & X86_ARGUMENT_BITS) &&
+	    is_clone_of(name, rq->wanted.name) && !strstr(name, ".llvm."))
+		diag_warning(rq->env->diags, rq->point->span,
+			     "the compiler made %s into %s, whose arguments may differ",
+			     rq->wanted.name, name);
+}
+
+static void add_matches(const struct request *rq, const kernel_names *functions)
+{
+	kernel_names matches = { 0 };
+
+	vec_each(name, functions)
+		if (is_wanted(rq, *name))
+			vec_push(&matches, *name);
+	vec_sort(&matches, kernel_name_compare);
+	for (size_t i = 0, same; i < matches.n; i += same) {
+		for (same = 1; i + same < matches.n; same++)
+			if (kernel_name_compare(&matches.v[i], &matches.v[i + same]))
+				break;
+		warn_of_clone(rq, matches.v[i].name);
+		if (same > 1 && !rq->needs->listing)
+			add_namesakes(rq, matches.v[i]);
+		else
+			add_function(rq, matches.v[i], 0);
+	}
+	vec_free(&matches);
+}
+
+static void explain_absence(const struct request *rq, const kernel_names *functions)
+{
+	struct arena *arena = rq->env->arena;
+	struct nearest search = { .wanted = rq->wanted.name };
+
+	vec_each(name, functions)
+		nearest_offer(&search, name->name);
+	rq->out->absent = arena_format(arena, "no kernel function matches %s",
+				       kernel_name_text(arena, rq->wanted));
+	rq->out->hint = "it may have been inlined, or be in a module that is not loaded";
+	if (search.best)
+		rq->out->hint = arena_format(arena, "did you mean %s:%s? If not, %s",
+					     rq->point->provider->name, search.best, rq->out->hint);
+}
+
+static void add_address(const struct request *rq, uint64_t address)
+{
+	struct probe_env *env = rq->env;
+
+	if (!env->options->unsafe) {
+		diag_error(env->diags, rq->point->span, "a probe on an address needs --unsafe");
+		return;
+	}
+
+	const struct kernel_symbol *symbol = kallsyms_at(kernel_events_symbols(env), address);
+	struct plan_event event = { rq->is_return ? EVENT_KRETPROBE : EVENT_KPROBE,
+				    .offset = address };
+	struct site site = kernel_site(
+		event,
+		arena_format(env->arena, "%s:0x%" PRIx64, rq->point->provider->name, address),
+		arena_strdup(env->arena, symbol ? symbol->name : rq->wanted.name));
+
+	site.is_exit = rq->is_return;
+	site.signature = rq->is_return ? rq->plain_exit : rq->plain_entry;
+	vec_push(&rq->out->sites, site);
+}
+
+static bool take_offset(struct request *rq)
+{
+	const char *plus = strchr(rq->wanted.name, '+'), *problem = NULL;
+
+	if (!plus)
+		return true;
+	if (!kernel_point_number(plus + 1, &rq->offset))
+		problem = "the offset after + must be a number";
+	else if (rq->is_return)
+		problem = "a return probe takes no offset";
+	else if (strchr(rq->wanted.name, '*'))
+		problem = "an offset needs one function, not a wildcard";
+	if (problem)
+		diag_error(rq->env->diags, rq->point->span, "%s", problem);
+	rq->wanted.name = arena_strndup(rq->env->arena, rq->wanted.name, plus - rq->wanted.name);
+	return !problem;
+}
+
+static void expand(struct probe_env *env, const struct point *point,
+		   const struct probe_needs *needs, struct site_list *out)
+{
+	struct request rq = {
+		env,
+		point,
+		needs,
+		out,
+		.is_return = point->provider == &kretprobe_provider,
+		.plain_entry = entry_signature(env),
+		.plain_exit = exit_signature(env, &type_uint64),
+	};
+	size_t before = out->sites.n;
+	uint64_t address;
+
+	if (!kernel_point_name(env, point, "vfs_read", &rq.wanted) || !take_offset(&rq))
+		return;
+	if (kernel_point_number(rq.wanted.name, &address)) {
+		add_address(&rq, address + rq.offset);
+		return;
+	}
+
+	bool is_exact = !strchr(rq.wanted.name, '*') && !env->options->traceable_functions;
+	const kernel_names *functions =
+		is_exact ? kernel_events_functions(env) : kernel_events_traceable(env);
+
+	add_matches(&rq, functions);
+	if (out->sites.n == before)
+		explain_absence(&rq, functions);
+}
+
+/* Their arguments often point to user memory, so the address decides how it is read. */
+const struct provider kprobe_provider = {
+	.name = "kprobe",
+	.aliases = { "k" },
+	.context = CTX_REGS,
+	.list_all = "*",
+	.expand = expand,
+};
+
+const struct provider kretprobe_provider = {
+	.name = "kretprobe",
+	.aliases = { "kr" },
+	.context = CTX_REGS,
+	.expand = expand,
+};

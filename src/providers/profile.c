@@ -1,0 +1,47 @@
+/* profile:UNIT:N or profile:DURATION, a timer on every CPU. */
+#include <linux/perf_event.h>
+
+#include "providers/kernel_events.h"
+
+static bool read_rate(const struct point *point, struct plan_event *event)
+{
+	const char *const *parts = point->parts.v;
+	uint64_t count;
+
+	if (point->parts.n == 1)
+		return (duration_parse(parts[0], &event->period) ||
+			kernel_point_number(parts[0], &event->period)) &&
+		       event->period >= 1000;
+	if (point->parts.n != 2 || !kernel_point_number(parts[1], &count) || !count)
+		return false;
+	if (text_is(parts[0], "hz")) {
+		event->frequency = count;
+		return true;
+	}
+	return !__builtin_mul_overflow(count, duration_unit(parts[0]), &event->period) &&
+	       event->period >= 1000;
+}
+
+static void expand(struct probe_env *env, const struct point *point,
+		   const struct probe_needs *needs __attribute__((unused)), struct site_list *out)
+{
+	struct plan_event event = { EVENT_PERF, .id = PERF_TYPE_SOFTWARE,
+				    .config = PERF_COUNT_SW_CPU_CLOCK };
+	const char *probe = "profile";
+
+	if (!read_rate(point, &event)) {
+		kernel_point_malformed(env, point, "UNIT:N, where UNIT is hz, s, ms or us",
+				       "hz:99");
+		return;
+	}
+	vec_each(part, &point->parts)
+		probe = arena_format(env->arena, "%s:%s", probe, *part);
+	vec_push(&out->sites, kernel_site(event, probe, NULL));
+}
+
+const struct provider profile_provider = {
+	.name = "profile",
+	.aliases = { "p" },
+	.context = CTX_REGS,
+	.expand = expand,
+};

@@ -1,0 +1,172 @@
+/* tracepoint:CATEGORY:EVENT */
+#include <errno.h>
+
+#include "providers/kernel_events.h"
+#include "providers/tracepoint_format.h"
+
+#define SYSCALL_ENTRY "sys_enter_"
+
+/* The same in every sys_exit_ event: the common fields, the call's number, then this. */
+static const struct signature syscall_result = {
+	.retval = { "retval", &type_int64, ARG_CONTEXT, .offset = 16 },
+};
+
+static bool read_event_file(struct probe_env *env, struct kernel_name name, const char *file,
+			    struct strbuf *text)
+{
+	char *path = xformat("events/%s/%s/%s", name.group, name.name, file);
+	int err = kernel_events_read(env, path, text);
+
+	free(path);
+	return !err;
+}
+
+/* Returns false if there is no such event. */
+static bool find_event(struct probe_env *env, struct kernel_name name, struct plan_event *event)
+{
+	struct strbuf text = { 0 };
+	bool found = read_event_file(env, name, "id", &text);
+
+	*event = (struct plan_event){
+		.kind = EVENT_TRACEPOINT,
+		.name = arena_strdup(env->arena, name.name),
+		.id = strtoul(strbuf_text(&text), NULL, 10),
+	};
+	strbuf_free(&text);
+	return found;
+}
+
+static const struct signature *read_signature(struct probe_env *env, struct kernel_name name)
+{
+	struct strbuf text = { 0 };
+
+	read_event_file(env, name, "format", &text);
+
+	const struct signature *signature =
+		tracepoint_signature(env, strbuf_text(&text), text_is(name.group, "syscalls"));
+
+	strbuf_free(&text);
+	return signature;
+}
+
+static bool add_syscall(struct probe_env *env, struct site entry, struct site_list *out)
+{
+	const char *call = entry.event.name + strlen(SYSCALL_ENTRY);
+	struct kernel_name name = { "syscalls", arena_format(env->arena, "sys_exit_%s", call) };
+	struct plan_event exit;
+
+	if (!find_event(env, name, &exit))
+		return false;
+	entry.info.func = call;
+	entry.info.function = kernel_site(exit, NULL, exit.name).info.function;
+	entry.info.category = "syscall";
+	kernel_site_add_call(out, entry, exit, &syscall_result);
+	return true;
+}
+
+static bool add_event(struct probe_env *env, struct kernel_name name,
+		      const struct probe_needs *needs, struct site_list *out)
+{
+	struct plan_event event;
+
+	if (!find_event(env, name, &event))
+		return false;
+
+	struct site site = kernel_site(
+		event, arena_format(env->arena, "tracepoint:%s:%s", name.group, name.name), NULL);
+	bool is_call = text_is(name.group, "syscalls") && text_starts(name.name, SYSCALL_ENTRY);
+
+	if (needs->named)
+		site.signature = read_signature(env, name);
+	if (!needs->traces || !is_call || !add_syscall(env, site, out))
+		vec_push(&out->sites, site);
+	return true;
+}
+
+static bool add_matches(struct probe_env *env, struct kernel_name pattern,
+			const struct probe_needs *needs, struct site_list *out)
+{
+	kernel_names matches = { 0 };
+	bool found = false;
+
+	vec_each(name, kernel_events_tracepoints(env))
+		if (kernel_name_matches(pattern, *name))
+			vec_push(&matches, *name);
+	vec_sort(&matches, kernel_name_compare);
+	vec_each(name, &matches)
+		found |= add_event(env, *name, needs, out);
+	vec_free(&matches);
+	return found;
+}
+
+static const char *suggest(struct probe_env *env, struct kernel_name wanted)
+{
+	const kernel_names *all = kernel_events_tracepoints(env);
+	struct nearest search = { .wanted = wanted.name };
+	const struct kernel_name *best = NULL;
+
+	vec_each(name, all) {
+		nearest_offer(&search, name->name);
+		if (search.best == name->name)
+			best = name;
+	}
+	if (best)
+		return arena_format(env->arena, "did you mean tracepoint:%s:%s?", best->group,
+				    best->name);
+	vec_each(name, all)
+		if (text_is(name->group, wanted.group))
+			return arena_format(env->arena,
+					    "etr -l 'tracepoint:%s:*' lists that category",
+					    name->group);
+	return "etr -l 'tracepoint:*' lists them";
+}
+
+static void explain_absence(struct probe_env *env, struct kernel_name wanted, struct site_list *out)
+{
+	int err = kernel_events_tracefs_error(env);
+
+	if (!err) {
+		out->absent = arena_format(env->arena, "no tracepoint matches %s:%s", wanted.group,
+					   wanted.name);
+		out->hint = suggest(env, wanted);
+	} else if (err == -ENODEV) {
+		out->absent = "this kernel has no tracefs, and so no tracepoints";
+		out->hint = "it must be built with CONFIG_FTRACE; uprobes work without";
+	} else {
+		out->absent = arena_format(env->arena,
+					   "cannot open tracefs, which lists the tracepoints: %s",
+					   strerror(-err));
+		out->hint = "run etr with sudo";
+	}
+}
+
+static void expand(struct probe_env *env, const struct point *point,
+		   const struct probe_needs *needs, struct site_list *out)
+{
+	const char *const *parts = point->parts.v;
+	bool is_loose = point->parts.n == 1 && strchr(parts[0], '*');
+
+	if (!is_loose && (point->parts.n != 2 || !*parts[0] || !*parts[1])) {
+		kernel_point_malformed(env, point, "CATEGORY:EVENT", "sched:sched_switch");
+		return;
+	}
+
+	/* In `tracepoint:sched*` the star goes on over the event; in `*open*` over the category. */
+	struct kernel_name name = { parts[0], is_loose ? "*" : parts[1] };
+
+	if (is_loose && *parts[0] == '*')
+		name = (struct kernel_name){ "*", parts[0] };
+
+	bool is_exact = !strpbrk(name.group, "*/") && !strpbrk(name.name, "*/");
+
+	if (!(is_exact ? add_event : add_matches)(env, name, needs, out))
+		explain_absence(env, name, out);
+}
+
+const struct provider tracepoint_provider = {
+	.name = "tracepoint",
+	.aliases = { "t" },
+	.context = CTX_OTHER,
+	.list_all = "*:*",
+	.expand = expand,
+};
