@@ -5,22 +5,14 @@ enum {
 	MAX_TIME_TEXT = 1 << 20,
 };
 
-static int64_t now(clockid_t clock)
-{
-	struct timespec time;
-
-	clock_gettime(clock, &time);
-	return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
-}
-
 /* The clocks cannot be read at once. Of a few tries, the quickest was not interrupted. */
-int64_t clock_boot_time(void)
+uint64_t clock_boot_time(void)
 {
-	int64_t best = 0, shortest = INT64_MAX;
+	uint64_t best = 0, shortest = UINT64_MAX;
 
 	for (int i = 0; i < 3; i++) {
-		int64_t before = now(CLOCK_REALTIME), boot = now(CLOCK_BOOTTIME);
-		int64_t gap = now(CLOCK_REALTIME) - before;
+		uint64_t before = clock_read(CLOCK_REALTIME), boot = clock_read(CLOCK_BOOTTIME);
+		uint64_t gap = clock_read(CLOCK_REALTIME) - before;
 
 		if (gap < shortest) {
 			shortest = gap;
@@ -52,10 +44,9 @@ static void fill_fractions(struct strbuf *out, const char *format, uint32_t ns)
 	}
 }
 
-void clock_format(struct printer *printer, struct strbuf *out, const char *format, int64_t time)
+void clock_format(struct printer *printer, struct strbuf *out, const char *format, uint64_t time)
 {
-	int64_t ns = (time % NS_PER_SECOND + NS_PER_SECOND) % NS_PER_SECOND;
-	time_t second = time / NS_PER_SECOND - (time % NS_PER_SECOND < 0);
+	time_t second = (time_t)(time / SECOND);
 	struct strbuf filled = { 0 };
 	size_t len = 0;
 
@@ -65,7 +56,7 @@ void clock_format(struct printer *printer, struct strbuf *out, const char *forma
 	}
 	/* strftime() returns 0 both for no text and for no room, so it always gets some text. */
 	strbuf_putc(&filled, ' ');
-	fill_fractions(&filled, format, ns);
+	fill_fractions(&filled, format, time % SECOND);
 	for (size_t room = 128; !len && room <= MAX_TIME_TEXT; room *= 2)
 		len = strftime(strbuf_reserve(out, room), room, strbuf_text(&filled),
 			       &printer->local);

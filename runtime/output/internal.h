@@ -1,12 +1,9 @@
 /* What the files of the printer share. */
 #pragma once
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "base/hash.h"
 #include "output/printer.h"
-
-#define NS_PER_SECOND 1000000000
 
 struct printer {
 	const struct plan *plan;
@@ -16,8 +13,8 @@ struct printer {
 	struct strbuf message; /* an action's text, on its way to JSON or to standard error */
 	struct strbuf field;   /* one value's text, on its way to being padded or quoted */
 
-	int64_t boot_time; /* nanoseconds from 1970 to CLOCK_BOOTTIME's zero */
-	time_t second;	   /* the last that was broken down into @local */
+	uint64_t boot_time; /* nanoseconds from 1970 to CLOCK_BOOTTIME's zero */
+	time_t second;	    /* the last that was broken down into @local */
 	struct tm local;
 
 	/* These two map ids to text in @arena. */
@@ -65,9 +62,9 @@ void opaque_text(struct printer *printer, struct strbuf *out, struct operand val
 
 /* clock.c */
 
-int64_t clock_boot_time(void);
+uint64_t clock_boot_time(void);
 /* strftime() of nanoseconds since 1970, in local time, with %f, %l and %k for the fraction. */
-void clock_format(struct printer *printer, struct strbuf *out, const char *format, int64_t time);
+void clock_format(struct printer *printer, struct strbuf *out, const char *format, uint64_t time);
 
 /* cgroup.c */
 

@@ -169,7 +169,7 @@ void opaque_text(struct printer *printer, struct strbuf *out, struct operand val
 		break;
 	case TYPE_TIMESTAMP:
 		clock_format(printer, out, label_of(printer, labelled),
-			     (int64_t)(labelled->value + (uint64_t)printer->boot_time));
+			     labelled->value + printer->boot_time);
 		break;
 	case TYPE_CGROUP_PATH:
 		put_cgroup(printer, out, labelled);

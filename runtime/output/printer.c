@@ -96,14 +96,6 @@ static void put_joined(struct printer *printer, struct strbuf *out, struct opera
 		strbuf_putc(out, '\n');
 }
 
-static void put_time(struct printer *printer, struct strbuf *out, const char *format)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	clock_format(printer, out, format, now.tv_sec * NS_PER_SECOND + now.tv_nsec);
-}
-
 /* Text goes straight to the sink, and JSON's is gathered first. */
 static void print_text(struct printer *printer, const struct plan_action *action, const void *args)
 {
@@ -112,7 +104,8 @@ static void print_text(struct printer *printer, const struct plan_action *action
 
 	if (action->kind == ACTION_TIME) {
 		type = "time";
-		put_time(printer, out, action->text ? action->text : "%H:%M:%S\n");
+		clock_format(printer, out, action->text ? action->text : "%H:%M:%S\n",
+			     clock_read(CLOCK_REALTIME));
 	} else if (action->kind == ACTION_JOIN) {
 		type = "join";
 		put_joined(printer, out, first_argument(action, args),

@@ -55,7 +55,7 @@ static void put_start(struct printer *printer, const struct plan_map *map, uint6
 		      const char *format)
 {
 	clock_format(printer, &printer->sink->buf, format,
-		     (int64_t)(period * map->agg.period + (uint64_t)printer->boot_time));
+		     period * map->agg.period + printer->boot_time);
 }
 
 struct plot {
@@ -73,7 +73,7 @@ static struct plot plot_for(const struct plan_map *map, const struct entry *entr
 		{ .heading = "hh:mm:ss.ns", .time_format = "%H:%M:%S.%k ", .margin = 19 },
 	};
 	uint64_t ns = map->agg.period;
-	struct plot plot = units[!!(ns % NS_PER_SECOND) + !!(ns % 1000000) + !!(ns % 1000)];
+	struct plot plot = units[!!(ns % SECOND) + !!(ns % MILLISECOND) + !!(ns % 1000)];
 
 	plot.min = plot.max = value_in(map, entry->periods.v);
 	vec_each(period, &entry->periods) {
