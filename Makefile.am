@@ -13,6 +13,8 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE
 
+dist_man_MANS = man/etr-lang.7
+
 include runtime/local.am
 include src/local.am
 include bpf/local.am
