@@ -13,7 +13,7 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE
 
-dist_man_MANS = man/etr-lang.7
+dist_man_MANS = man/etr.1 man/etr-lang.7
 
 include runtime/local.am
 include src/local.am

@@ -40,7 +40,7 @@ int budget_check_probes(const struct plan *plan, const struct groups *groups)
 			  settings->max_bpf_progs);
 	else if (!settings->max_probes && events * CLOSE_MS > PATIENCE_MS)
 		log_error("without bulk links these probes are %zu perf events, which would take "
-			  "about %zu seconds to detach; use a narrower pattern or a newer kernel "
+			  "up to %zu seconds to detach; use a narrower pattern or a newer kernel "
 			  "(Linux 6.10), or set ETR_MAX_PROBES=%zu (max_probes) to wait",
 			  events, events * CLOSE_MS / 1000, probes);
 	else

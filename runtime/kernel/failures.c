@@ -24,7 +24,7 @@ static const struct requirement *requirement_of(const struct plan_event *event)
 		"`etr -l 'tracepoint:*'`",
 	}, fentry = {
 		FEATURE_FENTRY,
-		"this kernel has no fentry or fexit (CONFIG_FUNCTION_TRACER); use a kprobe or a "
+		"this kernel has no fentry or fexit (CONFIG_FUNCTION_TRACER), or forbids them; use a kprobe or a "
 		"tracepoint instead",
 	}, tracepoints = {
 		FEATURE_TRACEPOINT,

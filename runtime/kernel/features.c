@@ -10,7 +10,10 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "kernel/btf.h"
 #include "kernel/link.h"
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 #define RETURN_ZERO                                                    \
 	{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 }, \
@@ -101,13 +104,23 @@ static bool try_watchpoint(void)
 
 static bool try_btf(void)
 {
-	return access("/sys/kernel/btf/vmlinux", R_OK) == 0;
+	return access(KERNEL_BTF, R_OK) == 0;
 }
 
-/* The trampolines hang on the function tracer's call sites. */
+/* The trampolines hang on the function tracer's call sites, and a policy may refuse them too. */
 static bool try_fentry(void)
 {
-	return try_btf() && access("/proc/sys/kernel/ftrace_enabled", F_OK) == 0;
+	static const struct bpf_insn insns[] = { RETURN_ZERO };
+	LIBBPF_OPTS(bpf_prog_load_opts, opts, .expected_attach_type = BPF_TRACE_FENTRY);
+	struct kbtf *btf;
+
+	if (access("/proc/sys/kernel/ftrace_enabled", F_OK) < 0 ||
+	    kbtf_open(KERNEL_BTF, NULL, &btf) < 0)
+		return false;
+	opts.attach_btf_id = kbtf_find(btf, BTF_KIND_FUNC, "vfs_read");
+	kbtf_free(btf);
+	return made(
+		bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", insns, ARRAY_SIZE(insns), &opts));
 }
 
 static bool try_hardware(void)

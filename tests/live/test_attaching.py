@@ -1,0 +1,83 @@
+"""Bulk links, the fallback of one perf event a probe, and their limits."""
+
+import json
+import re
+
+import pytest
+
+FALLBACK = ("--no-feature", "uprobe_multi,kprobe_multi")
+CANNOT_RAISE = ("setpriv", "--bounding-set=-sys_resource", "--inh-caps=-sys_resource")
+TWENTY = "uprobe:./crowd:f100*, uprobe:./crowd:f101* { @[func] = count(); }"
+
+
+def needs(etr, feature):
+    if not re.search(rf"^  {feature} +yes", etr.run("--info").stdout, re.M):
+        pytest.skip(f"the kernel has no {feature}")
+
+
+@pytest.mark.host_only
+def test_thousands_of_functions_need_few_descriptors(etr, program):
+    needs(etr, "uprobe_multi")
+    program("crowd.c")
+    result = etr.run("-e", "uprobe:./crowd:* < trace(); >", "-c", "./crowd",
+                     prefix=("prlimit", "--nofile=128", *CANNOT_RAISE))
+    names = [e["name"] for e in json.loads(result.stdout)["traceEvents"] if e["ph"] == "E"]
+    assert [n for n in names if re.fullmatch(r"f\d+", n)] == [f"f{n}" for n in range(1000, 4000)]
+
+
+def test_the_fallback_raises_the_descriptor_limit_and_keeps_the_cookies(etr, program):
+    program("crowd.c")
+    result = etr.run(*FALLBACK, "-e", TWENTY, "-c", "./crowd", prefix=("prlimit", "--nofile=20:"))
+    assert result.maps == {f"@[f{n}]": "1" for n in range(1000, 1020)}
+
+
+def test_a_limit_that_cannot_be_raised_is_told_before_attaching(etr, program):
+    program("crowd.c")
+    words = (*FALLBACK, "-e", TWENTY, "-c", "./crowd")
+    said = etr.run(*words, prefix=("prlimit", "--nofile=20", *CANNOT_RAISE), status=255).stderr
+    needed = re.fullmatch(r"ERROR: these probes need (\d+) descriptors, .*ulimit -n \1.*\n", said)[1]
+    enough = etr.run(*words, prefix=("prlimit", f"--nofile={needed}", *CANNOT_RAISE))
+    assert len(enough.maps) == 20
+
+
+def test_a_wait_of_minutes_is_refused_with_the_ways_out(etr, program):
+    program("crowd.c")
+    said = etr.run(*FALLBACK, "-e", "uprobe:./crowd:f1* { }", "-c", "./crowd", status=255).stderr
+    assert said.count("\n") == 1
+    for words in "1000 perf events", "100 seconds", "narrower", "newer kernel", "max_probes":
+        assert words in said
+
+
+def test_max_probes(etr, program):
+    program("crowd.c")
+    result = etr.run("-e", TWENTY, env={"ETR_MAX_PROBES": "19"}, status=None)
+    assert result.status != 0 and "max_probes" in result.stderr
+
+
+@pytest.mark.parametrize("links", [(), FALLBACK], ids=["best", "fallback"])
+def test_an_instruction_that_the_kernel_refuses_fails_alone(etr, program, links):
+    program("unprobeable.c")
+    script = "usdt:./unprobeable:test:* { @[probe] = count(); }"
+    result = etr.run("-v", *links, "-e", script, "-c", "./unprobeable")
+    assert result.maps == {f"@[usdt:./unprobeable:test:{name}]": "1" for name in "abde"}
+    assert "Not attached: usdt:./unprobeable:test:c: the kernel cannot probe" in result.stderr
+    assert "WARNING: cannot attach usdt:./unprobeable:test:c" in result.stderr
+    assert "Attached 4 probes" in result.stderr
+
+
+def test_missing_probes_rules_on_a_failed_attachment(etr, program):
+    program("unprobeable.c")
+    words = ("-e", "usdt:./unprobeable:test:* { }", "-c", "./unprobeable")
+    ignored = etr.run(*words, env={"ETR_MISSING_PROBES": "ignore"})
+    assert ignored.stderr == "Attached 4 probes\n"
+    fatal = etr.run(*words, env={"ETR_MISSING_PROBES": "error"}, status=255)
+    assert fatal.stderr.startswith("ERROR: cannot attach usdt:./unprobeable:test:c")
+
+
+def test_programs_load_where_they_cannot_sleep_or_grow_a_hash(etr, program):
+    program("pound.c")
+    script = """uprobe:./pound:main { @word[str(*(arg1 + 16))] = count(); }
+                profile:s:1000 /pid == cpid/ { @word["never"] = count(); }"""
+    result = etr.run("--no-feature", "sleepable_uprobe,growing_hash", "-e", script,
+                     "-c", "./pound 1 42")
+    assert result.maps == {"@word[42]": "1"}

@@ -1,0 +1,103 @@
+"""-c and -p take in the target's threads and descendants, and spare everyone else."""
+
+import pytest
+
+SCRIPT = """uprobe:./relatives:in_program { @program[str(arg0)] = count(); }
+            uprobe:./librelatives.so:in_library { @library[str(arg0)] = count(); }"""
+THREADS = ["main", "early thread", "late thread"]
+CHILDREN = ["early child", "late child", "grandchild"]
+LINKS = pytest.mark.parametrize("links", [(), ("--no-feature", "uprobe_multi")],
+                                ids=["best", "fallback"])
+
+
+def counts(names):
+    return {f"@{place}[{name}]": "5" for place in ("program", "library") for name in names}
+
+
+@pytest.fixture(autouse=True)
+def relatives(program):
+    program("relatives.c", "-DLIBRARY", "-shared", "-fPIC", name="librelatives.so")
+    program("relatives.c")
+
+
+def start_relatives(spawn):
+    """The process, and a function that reads its code of in_library()."""
+    process = spawn("./relatives")
+    address = int(process.stdout.readline().split()[1], 16)
+
+    def code():
+        with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+            memory.seek(address)
+            return memory.read(8)
+
+    return process, code
+
+
+def play(tracer, folder, children):
+    (folder / "start").touch()
+    tracer.wait_for(rf"(?s)(Following process.*){{{children}}}")
+    (folder / "go").touch()
+    return tracer.wait()
+
+
+@LINKS
+def test_a_command_with_threads_and_children(etr, tmp_path, links):
+    result = play(etr.start("-v", *links, "-e", SCRIPT, "-c", "./relatives"), tmp_path, 3)
+    assert result.maps == counts(THREADS + CHILDREN)
+    assert "reached 3 child processes only after the fork" in result.stderr
+
+
+@LINKS
+def test_a_process_with_old_and_new_relatives(etr, spawn, tmp_path, links):
+    target, _ = start_relatives(spawn)
+    result = play(etr.start("-v", *links, "-e", SCRIPT, "-p", target.pid), tmp_path, 3)
+    assert result.maps == counts(THREADS + CHILDREN)
+    assert "reached 2 child processes only after the fork" in result.stderr
+    assert target.wait() == 0
+
+
+@LINKS
+@pytest.mark.parametrize("how", ["-c", "-p"])
+def test_no_follow(etr, spawn, tmp_path, how, links):
+    target = start_relatives(spawn)[0].pid if how == "-p" else "./relatives"
+    result = play(etr.start("--no-follow", *links, "-e", SCRIPT, how, target), tmp_path, 0)
+    assert result.maps == counts(THREADS)
+    assert result.stderr == "Attached 2 probes\n"
+
+
+def test_children_are_traced_from_their_first_call_in_a_program(etr, tmp_path):
+    (tmp_path / "start").touch()
+    (tmp_path / "go").touch()
+    result = etr.run("-e", "uprobe:./relatives:in_program { @ = count(); }", "-c", "./relatives")
+    assert (result.maps, result.stderr) == ({"@": "30"}, "Attached 1 probe\n")
+
+
+@LINKS
+def test_bystanders_are_not_counted_and_keep_their_library(etr, spawn, tmp_path, links):
+    target, target_code = start_relatives(spawn)
+    bystander, bystander_code = start_relatives(spawn)
+    original = target_code()
+    tracer = etr.start("-v", *links, "-e", SCRIPT, "-p", target.pid)
+    assert target_code() != original
+    assert bystander_code() == original
+    assert "2 other processes are running ./relatives" in tracer.stderr
+    assert play(tracer, tmp_path, 3).maps == counts(THREADS + CHILDREN)
+    assert bystander.wait() == 0
+
+
+def test_without_a_target_every_process_counts(etr, spawn, tmp_path):
+    early, _ = start_relatives(spawn)
+    tracer = etr.start("-e", SCRIPT)
+    (tmp_path / "start").touch()
+    (tmp_path / "go").touch()
+    assert (early.wait(), spawn("./relatives").wait()) == (0, 0)
+    assert tracer.stop().maps == dict.fromkeys(counts(THREADS + CHILDREN), "10")
+
+
+@LINKS
+def test_a_process_goes_on_unchanged_after_etr(etr, spawn, links):
+    target, code = start_relatives(spawn)
+    original = code()
+    etr.start(*links, "-e", SCRIPT, "-p", target.pid).stop()
+    assert target.poll() is None
+    assert code() == original
