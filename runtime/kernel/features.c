@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "kernel/btf.h"
 #include "kernel/link.h"
+#include "kernel/stores.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -151,7 +152,7 @@ static bool try_growing_hash(void)
 	LIBBPF_OPTS(bpf_map_create_opts, opts, .map_flags = BPF_F_NO_PREALLOC);
 	int map = bpf_map_create(BPF_MAP_TYPE_HASH, NULL, 8, 8, 1, &opts), program;
 	const struct bpf_insn insns[] = {
-		{ .code = BPF_LD | BPF_DW | BPF_IMM, .src_reg = BPF_PSEUDO_MAP_FD, .imm = map },
+		{ .code = LOAD_CONSTANT, .src_reg = BPF_PSEUDO_MAP_FD, .imm = map },
 		{ 0 },
 		RETURN_ZERO,
 	};

@@ -4,6 +4,8 @@
 #include "kernel/link.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+/* Up to this many may be typed, and lie inside functions. More are a wildcard's namesakes. */
+#define FEW_ADDRESSES 32
 
 /* With its exits in place first, no call is seen to begin and never to end. */
 static int phase(const struct plan *plan, const struct plan_attachment *at)
@@ -18,10 +20,20 @@ static int phase(const struct plan *plan, const struct plan_attachment *at)
 	return 2;
 }
 
-/* A multi-kprobe link takes the entries of functions, by name. */
-static bool is_plain_kprobe(const struct plan_attachment *at)
+/* A multi-kprobe link takes the entries of functions, all by name or all by address. */
+enum kprobe_form {
+	NO_BULK_KPROBE,
+	KPROBE_BY_NAME,
+	KPROBE_BY_ADDRESS,
+};
+
+static enum kprobe_form kprobe_form(const struct plan_attachment *at)
 {
-	return event_is_kprobe(at->event.kind) && at->event.name && !at->event.offset;
+	if (!event_is_kprobe(at->event.kind))
+		return NO_BULK_KPROBE;
+	if (!at->event.name)
+		return KPROBE_BY_ADDRESS;
+	return at->event.offset ? NO_BULK_KPROBE : KPROBE_BY_NAME;
 }
 
 static pid_t named_process(const struct plan_attachment *at)
@@ -42,7 +54,7 @@ static int compare_groups(const struct plan *plan, const struct plan_attachment 
 		order = COMPARE((uintptr_t)a->event.file, (uintptr_t)b->event.file);
 	if (!order)
 		order = COMPARE(named_process(a), named_process(b));
-	return order ? order : COMPARE(is_plain_kprobe(a), is_plain_kprobe(b));
+	return order ? order : COMPARE(kprobe_form(a), kprobe_form(b));
 }
 
 static int compare_members(const void *left, const void *right, void *plan)
@@ -65,9 +77,11 @@ static void choose_links(struct group *group, struct features *features, enum fo
 		group->per_process = filtered && !group->pid;
 		group->bulk = features_has(features, FEATURE_UPROBE_MULTI) &&
 			      (!filtered || features_has(features, FEATURE_UPROBE_MULTI_THREADS));
-	} else if (is_plain_kprobe(first)) {
-		/* A lone kprobe reaches more functions as a perf event, and costs no more. */
-		group->bulk = group->count > 1 && features_has(features, FEATURE_KPROBE_MULTI);
+	} else if (kprobe_form(first) != NO_BULK_KPROBE) {
+		/* A perf event reaches more places, and for a few probes it costs little more. */
+		size_t few = kprobe_form(first) == KPROBE_BY_NAME ? 1 : FEW_ADDRESSES;
+
+		group->bulk = group->count > few && features_has(features, FEATURE_KPROBE_MULTI);
 	}
 }
 

@@ -238,20 +238,24 @@ static int link_uprobes(int program, const struct plan_attachment *const *list, 
 static int link_kprobes(int program, const struct plan_attachment *const *list, size_t count)
 {
 	const char **names = (const char **)xcalloc(count, sizeof(*names));
+	unsigned long *addresses = xcalloc(count, sizeof(*addresses));
 	__u64 *cookies = xcalloc(count, sizeof(*cookies));
 	LIBBPF_OPTS(bpf_link_create_opts, opts);
 	int link;
 
 	for (size_t i = 0; i < count; i++) {
 		names[i] = list[i]->event.name;
+		addresses[i] = list[i]->event.offset;
 		cookies[i] = list[i]->site;
 	}
 	opts.kprobe_multi.flags = list[0]->event.kind == EVENT_KRETPROBE ? MULTI_RETURN : 0;
 	opts.kprobe_multi.cnt = count;
-	opts.kprobe_multi.syms = names;
+	opts.kprobe_multi.syms = list[0]->event.name ? names : NULL;
+	opts.kprobe_multi.addrs = list[0]->event.name ? NULL : addresses;
 	opts.kprobe_multi.cookies = cookies;
 	link = bpf_link_create(program, 0, BPF_TRACE_KPROBE_MULTI, &opts);
 	free((void *)names);
+	free(addresses);
 	free(cookies);
 	return link;
 }

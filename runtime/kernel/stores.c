@@ -38,8 +38,8 @@ static bool names_store(const struct plan_program *program, uint32_t store)
 	for (uint32_t i = 0; i < program->n_insns; i++) {
 		const struct bpf_insn *insn = &program->insns[i];
 
-		if (insn->code == (BPF_LD | BPF_DW | BPF_IMM) &&
-		    insn->src_reg == BPF_PSEUDO_MAP_IDX && (uint32_t)insn->imm == store)
+		if (insn->code == LOAD_CONSTANT && insn->src_reg == BPF_PSEUDO_MAP_IDX &&
+		    (uint32_t)insn->imm == store)
 			return true;
 	}
 	return false;
@@ -94,7 +94,7 @@ static int open_store(struct stores *stores, uint32_t index, struct features *fe
 		return err;
 	if (store->flags & BPF_F_RDONLY_PROG)
 		return bpf_map_freeze(fd);
-	if (!(store->flags & BPF_F_MMAPABLE))
+	if (!(store->flags & BPF_F_MMAPABLE) || !array_bytes(store))
 		return 0;
 	memory = mmap(NULL, array_bytes(store), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (memory == MAP_FAILED)

@@ -28,9 +28,11 @@ static const char *read_single_quoted(const char *at, struct strbuf *word)
 static const char *read_double_quoted(const char *at, struct strbuf *word)
 {
 	for (; *at && *at != '"'; at++) {
-		if (at[0] == '\\' && at[1] && strchr("\"\\$`\n", at[1]) && *++at == '\n')
-			continue;
-		strbuf_putc(word, *at);
+		bool escapes = at[0] == '\\' && at[1] && strchr("\"\\$`\n", at[1]);
+
+		at += escapes;
+		if (!escapes || *at != '\n')
+			strbuf_putc(word, *at);
 	}
 	return *at ? at + 1 : NULL;
 }

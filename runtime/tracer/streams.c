@@ -111,7 +111,7 @@ int streams_close(struct streams *streams)
 		err = -errno;
 		log_error("cannot write to %s: %s", streams->path, strerror(-err));
 	}
-	if (streams->created && !streams->begun)
+	if (streams->path && streams->created && !streams->begun)
 		unlink(streams->path);
 	strbuf_free(&streams->trace.buf);
 	strbuf_free(&streams->text.buf);
