@@ -334,7 +334,20 @@ static void forget_ended(struct attacher *attacher)
 	}
 }
 
-/* Returns false if the process has its links already. */
+/* Without bulk links, a target that forks all the time could run up hours of detaching. */
+static bool affords_process(struct attacher *attacher)
+{
+	size_t events = 0;
+
+	vec_each(group, &attacher->groups.list)
+		if (group->per_process && !group->bulk)
+			events += group->count;
+	return !events ||
+	       budget_allows_events(attacher->plan,
+				    events + attacher->links.n + closer_wait(attacher->closer, 0));
+}
+
+/* Returns whether the process may have run for a while without the links that it was due. */
 static bool follow(struct attacher *attacher, pid_t pid)
 {
 	struct job job = { .attacher = attacher, .pid = pid, .is_descendant = true };
@@ -348,6 +361,11 @@ static bool follow(struct attacher *attacher, pid_t pid)
 	if (pidfd < 0) {
 		attacher->unfollowed += errno == EMFILE;
 		return true;
+	}
+	if (!affords_process(attacher)) {
+		close(pidfd);
+		attacher->unfollowed++;
+		return false;
 	}
 	vec_push(&attacher->followed, (struct followed){ pid, pidfd });
 	vec_each(group, &attacher->groups.list) {
@@ -431,8 +449,9 @@ void attacher_report(const struct attacher *attacher)
 			"first calls may be missing; without -c and -p all calls are seen",
 			attacher->late, attacher->late == 1 ? "" : "es");
 	if (attacher->unfollowed)
-		log_loss("%zu child process%s could not be given all library probes; raise "
-			 "`ulimit -n`, or use a narrower pattern",
+		log_loss("%zu child process%s went without library probes, for lack of descriptors "
+			 "or of bulk links; use a narrower pattern, or raise `ulimit -n` or "
+			 "max_probes",
 			 attacher->unfollowed, attacher->unfollowed == 1 ? "" : "es");
 }
 

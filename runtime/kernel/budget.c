@@ -22,6 +22,11 @@ static size_t count_single_probes(const struct groups *groups)
 	return events;
 }
 
+bool budget_allows_events(const struct plan *plan, size_t events)
+{
+	return plan->settings.max_probes || events * CLOSE_MS <= PATIENCE_MS;
+}
+
 int budget_check_probes(const struct plan *plan, const struct groups *groups)
 {
 	const struct settings *settings = &plan->settings;
@@ -38,7 +43,7 @@ int budget_check_probes(const struct plan *plan, const struct groups *groups)
 	else if (settings->max_bpf_progs && programs > settings->max_bpf_progs)
 		log_error("the script needs %zu programs, and max_bpf_progs is %" PRIu64, programs,
 			  settings->max_bpf_progs);
-	else if (!settings->max_probes && events * CLOSE_MS > PATIENCE_MS)
+	else if (!budget_allows_events(plan, events))
 		log_error("without bulk links these probes are %zu perf events, which would take "
 			  "up to %zu seconds to detach; use a narrower pattern or a newer kernel "
 			  "(Linux 6.10), or set ETR_MAX_PROBES=%zu (max_probes) to wait",

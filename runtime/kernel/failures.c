@@ -7,71 +7,55 @@
 #include "kernel/groups.h"
 #include "kernel/link.h"
 
-struct requirement {
-	enum feature feature;
-	const char *absent;
-};
-
-static const struct requirement *requirement_of(const struct plan_event *event)
-{
-	static const struct requirement uprobes = {
-		FEATURE_UPROBE,
-		"this kernel has no uprobes (CONFIG_UPROBE_EVENTS); sample with profile and ustack, "
-		"or use a tracepoint",
-	}, kprobes = {
-		FEATURE_KPROBE,
-		"this kernel has no kprobes (CONFIG_KPROBE_EVENTS); use a tracepoint instead, from "
-		"`etr -l 'tracepoint:*'`",
-	}, fentry = {
-		FEATURE_FENTRY,
-		"this kernel has no fentry or fexit (CONFIG_FUNCTION_TRACER), or forbids them; use a kprobe or a "
-		"tracepoint instead",
-	}, tracepoints = {
-		FEATURE_TRACEPOINT,
-		"this kernel has no tracepoints (CONFIG_EVENT_TRACING); sample with profile instead",
-	}, counters = {
-		FEATURE_HARDWARE,
-		"this machine has no hardware counters, as is usual in a virtual one; use "
-		"software:cpu-clock or profile instead",
-	}, breakpoints = {
-		FEATURE_WATCHPOINT,
-		"this kernel has no hardware breakpoints; probe the code that uses the address instead",
-	};
-
-	switch (event->kind) {
-	case EVENT_UPROBE:
-	case EVENT_URETPROBE:
-		return &uprobes;
-	case EVENT_KPROBE:
-	case EVENT_KRETPROBE:
-		return &kprobes;
-	case EVENT_FENTRY:
-	case EVENT_FEXIT:
-		return event->config ? NULL : &fentry; /* a BPF program needs no function tracer */
-	case EVENT_TRACEPOINT:
-	case EVENT_RAW_TRACEPOINT:
-		return &tracepoints;
-	case EVENT_PERF:
-		return event->id == PERF_TYPE_SOFTWARE ? NULL : &counters;
-	case EVENT_WATCHPOINT:
-		return &breakpoints;
-	default:
-		return NULL;
-	}
-}
-
-bool failures_kernel_offers(struct features *features, const struct plan_event *event)
-{
-	const struct requirement *requirement = requirement_of(event);
-
-	return !requirement || features_has(features, requirement->feature);
-}
-
 #define KIND(kind) (1U << (kind))
 #define UPROBES (KIND(EVENT_UPROBE) | KIND(EVENT_URETPROBE))
 #define KPROBES (KIND(EVENT_KPROBE) | KIND(EVENT_KRETPROBE))
 #define TRAMPOLINES (KIND(EVENT_FENTRY) | KIND(EVENT_FEXIT))
+#define TRACEPOINTS (KIND(EVENT_TRACEPOINT) | KIND(EVENT_RAW_TRACEPOINT))
 #define ANY_KIND (~0U)
+
+static const struct {
+	unsigned int kinds;
+	enum feature feature;
+	const char *absent;
+} requirements[] = {
+	{ UPROBES, FEATURE_UPROBE,
+	  "this kernel has no uprobes (CONFIG_UPROBE_EVENTS); sample with profile and ustack, or "
+	  "use a tracepoint" },
+	{ KPROBES, FEATURE_KPROBE,
+	  "this kernel has no kprobes (CONFIG_KPROBE_EVENTS); use a tracepoint instead, from `etr "
+	  "-l 'tracepoint:*'`" },
+	{ TRAMPOLINES, FEATURE_FENTRY,
+	  "this kernel has no fentry or fexit (CONFIG_FUNCTION_TRACER), or forbids them; use a "
+	  "kprobe or a tracepoint instead" },
+	{ TRACEPOINTS, FEATURE_TRACEPOINT,
+	  "this kernel has no tracepoints (CONFIG_EVENT_TRACING); sample with profile instead" },
+	{ KIND(EVENT_PERF), FEATURE_HARDWARE,
+	  "this machine has no hardware counters, as is usual in a virtual one; use "
+	  "software:cpu-clock or profile instead" },
+	{ KIND(EVENT_WATCHPOINT), FEATURE_WATCHPOINT,
+	  "this kernel has no hardware breakpoints; probe the code that uses the address instead" },
+};
+
+/* What the kernel lacks for @event and what to use instead, or NULL. */
+static const char *find_lack(struct features *features, const struct plan_event *event)
+{
+	/* Every kernel has software events, and a BPF program needs no function tracer. */
+	if ((event->kind == EVENT_PERF && event->id == PERF_TYPE_SOFTWARE) ||
+	    (KIND(event->kind) & TRAMPOLINES && event->config))
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(requirements); i++)
+		if (requirements[i].kinds & KIND(event->kind) &&
+		    !features_has(features, requirements[i].feature))
+			return requirements[i].absent;
+	return NULL;
+}
+
+bool failures_kernel_offers(struct features *features, const struct plan_event *event)
+{
+	return !find_lack(features, event);
+}
+
 #define UNTRACEABLE "the kernel does not allow a probe there"
 
 static const struct {
@@ -104,8 +88,10 @@ static const struct {
 
 static const char *reason_for(struct features *features, const struct plan_event *event, int err)
 {
-	if (!failures_kernel_offers(features, event))
-		return requirement_of(event)->absent;
+	const char *lack = find_lack(features, event);
+
+	if (lack)
+		return lack;
 	for (size_t i = 0; i < ARRAY_SIZE(reasons); i++)
 		if (reasons[i].kinds & KIND(event->kind) && reasons[i].error == -err)
 			return reasons[i].reason;

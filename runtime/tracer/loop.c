@@ -63,7 +63,7 @@ static uint64_t choose_wait(const struct events *events, uint64_t bytes, uint64_
 	if (events->owes || events->state->deferred || events->cut_short ||
 	    (bytes && bytes >= events->ring.size / FLOOD_PARTS))
 		return 0;
-	if (bytes)
+	if (bytes || ring_head(&events->ring) != events->ring.tail)
 		return BUSY_WAIT;
 	return longest == FOREVER ? FOREVER : MIN(last + BUSY_WAIT, longest);
 }
@@ -104,7 +104,7 @@ static void wait_for_events(struct run *run)
 			limit = MIN(limit, duration - spent);
 		timeout = clock_timespec(MIN(wait, limit));
 		/* The ring is readable at its first record, so under load it would gather none. */
-		waits[WAIT_RING].fd = bytes ? -1 : run->events.ring_fd;
+		waits[WAIT_RING].fd = wait == BUSY_WAIT ? -1 : run->events.ring_fd;
 		if (ppoll(waits, WAIT_COUNT, &timeout, NULL) < 0 || waits[WAIT_SIGNAL].revents)
 			answer_signals(run);
 	}
