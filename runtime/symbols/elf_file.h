@@ -84,6 +84,7 @@ struct elf_slot {
 };
 
 const struct elf_slot *elf_file_slot(struct elf_file *file, uint64_t address);
+bool elf_file_imports(struct elf_file *file, const char *name);
 /* The first name that the file takes from another and that @wanted accepts, or NULL. */
 const char *elf_file_find_import(struct elf_file *file, bool (*wanted)(const char *name));
 

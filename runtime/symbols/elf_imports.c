@@ -1,4 +1,5 @@
 /* What an ELF file takes from others, and the slots through which it calls them. */
+#include "base/text.h"
 #include "symbols/elf_private.h"
 
 /* The name of the IFUNC whose resolver is at @address, or NULL. */
@@ -67,6 +68,17 @@ const struct elf_slot *elf_file_slot(struct elf_file *file, uint64_t address)
 		read_slots(file);
 	}
 	return hash_get(&file->slots, &address, sizeof(address));
+}
+
+bool elf_file_imports(struct elf_file *file, const char *name)
+{
+	struct elf_table table = elf_table_open(file, SHT_DYNSYM);
+
+	for (size_t i = 1; i < table.count; i++)
+		if (table.symbols[i].st_shndx == SHN_UNDEF &&
+		    text_is(elf_table_name(&table, i), name))
+			return true;
+	return false;
 }
 
 const char *elf_file_find_import(struct elf_file *file, bool (*wanted)(const char *name))

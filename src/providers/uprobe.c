@@ -1,0 +1,429 @@
+/* uprobe and uretprobe: the entries and returns of functions in user programs. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "providers/uprobe_point.h"
+#include "providers/user_dwarf.h"
+#include "providers/user_libc.h"
+#include "providers/user_match.h"
+#include "providers/user_returns.h"
+#include "symbols/demangle.h"
+#include "symbols/rooted.h"
+
+struct expansion {
+	struct probe_env *env;
+	struct arena *arena;
+	const struct point *point;
+	struct uprobe_point wanted;
+	const struct probe_needs *needs;
+	bool is_return;
+	struct site_list *out;
+
+	struct user_target target; /* the file at hand */
+	const char *prefix;	   /* `uprobe:./app:` */
+	struct hash seen;	   /* its addresses that have a site; in a listing, the names */
+	struct user_returns returns;
+	size_t skipped;
+	const char *first_skipped, *why_skipped;
+};
+
+static void skip(struct expansion *x, const char *probe, const char *why)
+{
+	log_detail("Skipping %s: %s", probe, why);
+	if (!x->skipped++) {
+		x->first_skipped = probe;
+		x->why_skipped = why;
+	}
+}
+
+static bool is_new(struct expansion *x, const void *key, size_t len)
+{
+	void **slot = hash_slot(&x->seen, key, len);
+	bool was_absent = !*slot;
+
+	*slot = x;
+	return was_absent;
+}
+
+static struct plan_site describe(struct expansion *x, const char *probe, const char *symbol)
+{
+	struct plan_site info = { .probe = probe, .counted = true };
+
+	if (x->needs->listing)
+		return info;
+	info.category = path_base(x->target.name);
+	if (symbol && x->env->settings->cpp_demangle)
+		info.func = demangle_or_keep(x->arena, symbol);
+	/* The plan outlives the file. */
+	if (symbol && (!info.func || info.func == symbol))
+		info.func = arena_strdup(x->arena, symbol);
+	return info;
+}
+
+static int32_t distance(uint64_t from, uint64_t to)
+{
+	return (int32_t)MAX(MIN((int64_t)(to - from), INT32_MAX), INT32_MIN);
+}
+
+/* @function is where the code that holds @at starts. */
+static void add_site(struct expansion *x, struct site site, const struct x86_site *at,
+		     uint64_t function)
+{
+	struct user_file *file = x->target.file;
+	struct etr_site *row = &site.info.row;
+
+	site.event.file = file->plan;
+	elf_file_offset(file->elf, at->address, &site.event.offset);
+	site.info.function = file->number << 48 | function;
+	row->guard = at->guard;
+	row->condition = at->condition;
+	if (at->guard == ETR_GUARD_LEAVES) {
+		const struct x86_range *parts = x86_body(&file->code, function)->parts;
+
+		/* A jump to its own start is a new call. */
+		for (size_t i = 0; i < ARRAY_SIZE(row->inside) && parts[i].to; i++) {
+			row->inside[i].from = distance(at->address, parts[i].from + !i);
+			row->inside[i].to = distance(at->address, parts[i].to);
+		}
+		site.operands = arena_copy(x->arena, &at->operand, sizeof(at->operand));
+		site.n_operands = 1;
+	}
+	vec_push(&x->out->sites, site);
+}
+
+static const struct signature *signature_at(struct expansion *x, uint64_t address,
+					    enum user_place place)
+{
+	return user_signature(x->env, x->target.file, address, place, x->needs);
+}
+
+static void add_returns(struct expansion *x, const struct plan_site *info, uint64_t function)
+{
+	struct site site = { .info = *info,
+			     .signature = signature_at(x, function, PLACE_RETURN),
+			     .is_exit = true,
+			     .closes_call = !x->is_return };
+
+	vec_each(at, &x->returns.all) {
+		site.event.kind = at->by_kernel ? EVENT_URETPROBE : EVENT_UPROBE;
+		site.info.counted = info->counted && x->is_return && at == x->returns.all.v;
+		site.info.row.flags = x->returns.flags | (at->by_kernel ? ETR_SITE_RETURNED : 0) |
+				      (at->is_tail ? ETR_SITE_TAIL : 0);
+		add_site(x, site, &at->site, function);
+	}
+}
+
+static enum user_return_use return_use(const struct expansion *x)
+{
+	if (!x->is_return)
+		return RETURN_CLOSES_CALL;
+	return x->needs->retval ? RETURN_GIVES_RESULT : RETURN_RUNS_BLOCK;
+}
+
+/* Returns NULL, or why the function cannot be probed. */
+static const char *add_function(struct expansion *x, const struct plan_site *info,
+				const char *symbol, uint64_t address)
+{
+	const struct probe_needs *needs = x->needs;
+	struct user_file *file = x->target.file;
+	bool wants_returns = x->is_return || needs->traces;
+	struct x86_entry_needs unchanged = {
+		.registers = needs->registers | (needs->named ? X86_ARGUMENT_BITS : 0),
+		.exact_ip = needs->exact_ip,
+		.avoids_nops = elf_file_facts(file->elf)->has_markers,
+	};
+	struct x86_site entry;
+	const char *why = x86_entry(&file->code, address, unchanged, &entry);
+	struct user_function function = { file, symbol, address, entry.address };
+
+	if (!why && wants_returns)
+		why = user_returns_choose(x->env, &function, return_use(x), &x->returns);
+	if (why)
+		return why;
+	if (!x->is_return) {
+		struct site site = { .event.kind = EVENT_UPROBE,
+				     .info = *info,
+				     .signature = signature_at(x, address, PLACE_ENTRY),
+				     .opens_call = wants_returns };
+
+		site.info.row.flags = wants_returns ? x->returns.flags : 0;
+		add_site(x, site, &entry, address);
+	}
+	if (wants_returns)
+		add_returns(x, info, address);
+	return NULL;
+}
+
+/* A probe on one instruction, which is neither moved nor paired with a return. */
+static const char *add_instruction(struct expansion *x, const struct plan_site *info,
+				   uint64_t address)
+{
+	struct site site = { .event.kind = EVENT_UPROBE, .info = *info };
+
+	if (x->is_return)
+		return "no function starts there, so it has no return";
+	if (!x86_can_probe(&x->target.file->code, address))
+		return "the kernel cannot probe that instruction";
+	site.signature = signature_at(x, address, PLACE_INSIDE);
+	add_site(x, site, &(struct x86_site){ .address = address }, address);
+	return NULL;
+}
+
+/* A breakpoint inside an instruction changes it, so it takes --unsafe to do without the check. */
+static const char *add_address(struct expansion *x, const char *probe, uint64_t address)
+{
+	struct user_file *file = x->target.file;
+	struct x86_extent extent;
+	struct elf_range range;
+
+	if (!elf_file_code_at(file->elf, address))
+		return "the file has no code at that address";
+
+	const struct elf_function *named = elf_file_function_at(file->elf, address, &range);
+	struct plan_site info = describe(x, probe, named ? named->name : NULL);
+	bool is_known = file->code.image.extent(file->code.image.owner, address, &extent);
+
+	if (!named)
+		info.func = arena_format(x->arena, "%#" PRIx64, address);
+	if (is_known && extent.range.from == address && extent.kind != X86_COLD &&
+	    x->wanted.form == UPROBE_ADDRESS)
+		return add_function(x, &info, named ? named->name : "", address);
+	if (x->env->options->unsafe ||
+	    (is_known && x86_starts_instruction(&file->code, extent.range.from, address)))
+		return add_instruction(x, &info, address);
+	return is_known
+		       ? "no instruction starts there (--unsafe probes it anyway)"
+		       : "no known function holds it, so it may be inside an instruction (--unsafe "
+			 "probes it anyway)";
+}
+
+static const char *add_offset(struct expansion *x, const char *probe,
+			      const struct elf_function *function)
+{
+	struct elf_range range;
+
+	elf_file_function_at(x->target.file->elf, function->address, &range);
+	if (function->is_ifunc)
+		return "it is an IFUNC, whose code is chosen at run time";
+	if (x->wanted.number >= range.to - range.from)
+		return arena_format(x->arena, "the function is only %" PRIu64 " bytes long",
+				    range.to - range.from);
+	return add_address(x, probe, function->address + x->wanted.number);
+}
+
+/* Which one the resolver chooses depends on the process, so all are probed: the rest never run. */
+static const char *add_ifunc(struct expansion *x, struct plan_site info,
+			     const struct elf_function *function)
+{
+	struct user_file *file = x->target.file;
+	struct x86_addresses choices = x86_ifunc_choices(&file->code, function->address);
+	const char *why = choices.all.n ? NULL : "it is an IFUNC whose choices were not found";
+
+	if (libc_is_file(elf_file_facts(file->elf)) && libc_uses_vdso(function->name))
+		return "its code is in the vDSO, where the kernel places no probes";
+	vec_each(choice, &choices.all) {
+		if (!is_new(x, choice, sizeof(*choice)))
+			continue;
+
+		const char *why_not = add_function(x, &info, function->name, *choice);
+
+		info.counted = info.counted && why_not;
+		if (why_not)
+			why = arena_format(x->arena, "in its implementation at %#" PRIx64 ", %s",
+					   *choice, why_not);
+	}
+	return why;
+}
+
+static void list_match(struct expansion *x, const char *probe, const struct elf_function *function)
+{
+	struct site site = { .info = describe(x, probe, NULL) };
+
+	if (!is_new(x, probe, strlen(probe)))
+		return;
+	if (x->needs->named)
+		site.signature = signature_at(x, function->address,
+					      x->is_return ? PLACE_RETURN : PLACE_ENTRY);
+	vec_push(&x->out->sites, site);
+}
+
+static void warn_of_oddities(struct expansion *x, const struct user_match *match)
+{
+	const struct elf_function *function = match->function;
+
+	if (x->is_return)
+		return;
+	if (match->is_clone && (x->needs->registers & X86_ARGUMENT_BITS) && !x->needs->named)
+		diag_warning(x->env->diags, x->point->span,
+			     "%s is a compiler's clone, whose arguments may differ from the source",
+			     function->name);
+	if (!strchr(x->wanted.name, '*') &&
+	    x86_body(&x->target.file->code, function->address)->restarts)
+		diag_warning(
+			x->env->diags, x->point->span,
+			"%s loops back to its first instruction, so each round counts as a call",
+			function->name);
+}
+
+static void add_match(struct expansion *x, const struct user_match *match)
+{
+	const struct elf_function *function = match->function;
+	const char *probe = arena_format(x->arena, "%s%s", x->prefix, match->spelling), *why;
+
+	if (x->wanted.form == UPROBE_OFFSET)
+		probe = arena_format(x->arena, "%s+%" PRIu64, probe, x->wanted.number);
+	if (x->needs->listing) {
+		list_match(x, probe, function);
+		return;
+	}
+	if (!is_new(x, &function->address, sizeof(function->address)))
+		return;
+
+	struct plan_site info = describe(x, probe, function->name);
+
+	if (x->wanted.form == UPROBE_OFFSET)
+		why = add_offset(x, probe, function);
+	else if (function->is_cold)
+		why = add_instruction(x, &info, function->address);
+	else if (function->is_ifunc)
+		why = add_ifunc(x, info, function);
+	else
+		why = add_function(x, &info, function->name, function->address);
+	if (why)
+		skip(x, probe, why);
+	else if (x->wanted.form == UPROBE_FUNCTION)
+		warn_of_oddities(x, match);
+}
+
+static void enter_file(struct expansion *x, struct user_target target)
+{
+	x->target = target;
+	x->prefix = arena_format(x->arena, "%s:%s:", x->point->provider->name,
+				 user_quote(x->arena, target.name));
+	hash_free(&x->seen);
+}
+
+/* Returns whether any function matched. */
+static bool expand_names(struct expansion *x)
+{
+	struct user_file *file = x->target.file;
+	struct user_matches matches = user_match(x->arena, file, x->wanted.name, x->wanted.cpp);
+	bool found = matches.all.n;
+
+	if (found && strchr(x->wanted.name, '*') && !file->told_only_exported &&
+	    elf_file_functions(file->elf)->only_exported) {
+		file->told_only_exported = true;
+		log_notice("%s is stripped: only its exported functions are covered",
+			   x->target.name);
+	}
+	vec_each(match, &matches.all)
+		add_match(x, match);
+	vec_free(&matches.all);
+	return found;
+}
+
+static void expand_in_libc(struct expansion *x)
+{
+	struct user_targets needed = user_files_needed(x->env, x->target.file);
+	const char *old_home = x->target.name;
+
+	vec_each(library, &needed.all) {
+		if (!text_starts(path_base(library->name), "libc.so"))
+			continue;
+		enter_file(x, *library);
+		if (expand_names(x))
+			log_notice("%s has moved from %s to %s", x->wanted.name,
+				   path_base(old_home), library->name);
+	}
+}
+
+static void expand_address(struct expansion *x)
+{
+	const char *probe = arena_format(x->arena, "%s%#" PRIx64, x->prefix, x->wanted.number);
+	const char *why = add_address(x, probe, x->wanted.number);
+
+	if (why)
+		skip(x, probe, why);
+}
+
+static void explain_absence(struct expansion *x, const struct user_targets *targets)
+{
+	const struct user_target *only = targets->all.n == 1 ? targets->all.v : NULL;
+	struct site_list *out = x->out;
+
+	if (x->skipped) {
+		out->absent = arena_format(x->arena, "cannot probe %s: %s", x->first_skipped,
+					   x->why_skipped);
+		out->hint = x->skipped > 1 ? "-v gives the reasons for the other matches" : NULL;
+	} else if (!only) {
+		out->absent = arena_format(x->arena, "no function matches %s in any of %zu files",
+					   x->wanted.name, targets->all.n);
+	} else if (!elf_file_functions(only->file->elf)->all.n) {
+		out->absent = arena_format(x->arena, "%s has no function symbols", only->name);
+		out->hint = "it was stripped: install its debug file, name that file's folder with "
+			    "--debuginfo, or probe an address";
+	} else {
+		out->absent = arena_format(x->arena, "no function matches %s in %s", x->wanted.name,
+					   only->name);
+		out->hint = user_match_hint(x->arena, only->file, x->wanted.name);
+	}
+}
+
+static void expand(struct expansion *x)
+{
+	size_t before = x->out->sites.n;
+
+	if (!uprobe_point_parse(x->env, x->point, x->is_return, &x->wanted))
+		return;
+
+	struct user_targets targets =
+		user_files_find(x->env, x->env->options->pid, x->wanted.binary);
+
+	x->out->absent = targets.absent;
+	x->out->hint = targets.hint;
+	vec_each(target, &targets.all) {
+		enter_file(x, *target);
+		if (x->wanted.form == UPROBE_ADDRESS)
+			expand_address(x);
+		else if (!expand_names(x) && targets.all.n == 1 &&
+			 libc_has_absorbed(elf_file_facts(target->file->elf)))
+			expand_in_libc(x);
+	}
+	if (x->out->sites.n == before && targets.all.n && !x->out->absent)
+		explain_absence(x, &targets);
+	else if (x->skipped)
+		log_notice("Skipped %zu function%s that cannot be probed safely%s", x->skipped,
+			   x->skipped == 1 ? "" : "s", log_is_verbose() ? "" : "; -v says why");
+	hash_free(&x->seen);
+	vec_free(&x->returns.all);
+}
+
+static void expand_point(struct probe_env *env, const struct point *point,
+			 const struct probe_needs *needs, struct site_list *out)
+{
+	expand(&(struct expansion){ .env = env,
+				    .arena = env->arena,
+				    .point = point,
+				    .needs = needs,
+				    .is_return = text_is(point->provider->name, "uretprobe"),
+				    .out = out });
+}
+
+const struct provider uprobe_provider = {
+	.name = "uprobe",
+	.aliases = { "u" },
+	.context = CTX_REGS,
+	.space = SPACE_USER,
+	.flags = PROVIDER_USER,
+	.expand = expand_point,
+};
+
+const struct provider uretprobe_provider = {
+	.name = "uretprobe",
+	.aliases = { "ur" },
+	.context = CTX_REGS,
+	.space = SPACE_USER,
+	.flags = PROVIDER_USER,
+	.expand = expand_point,
+};

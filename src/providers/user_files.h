@@ -1,0 +1,49 @@
+/* The programs and libraries that attach points name. Each is opened once for a compilation. */
+#pragma once
+
+#include "lang/provider.h"
+#include "symbols/elf_file.h"
+#include "x86/code.h"
+
+enum verdict {
+	VERDICT_OPEN, /* not looked into yet */
+	VERDICT_YES,
+	VERDICT_NO,
+};
+
+struct user_file {
+	struct plan_file *plan;
+	struct elf_file *elf;
+	struct x86_code code;
+	uint64_t number; /* from 1 */
+	bool told_only_exported;
+	enum verdict is_jit, is_plain; /* see user_returns.c */
+	struct user_dwarf *dwarf;      /* see user_dwarf.h */
+};
+
+/* A file under the name that a probe's name gives it. */
+struct user_target {
+	struct user_file *file;
+	const char *name;
+};
+
+/* In the plan's arena. */
+struct user_targets {
+	VEC(struct user_target) all;
+	const char *absent, *hint; /* why there is none */
+};
+
+/*
+ * The files that @binary names for the process @pid, or for none if that is 0: a path, a command or
+ * a library, with wildcards or not. `*` or nothing is all that the target has loaded, or will load.
+ */
+struct user_targets user_files_find(struct probe_env *env, pid_t pid, const char *binary);
+/* @file, then all the libraries that it needs. @absent is set if one of them was not found. */
+struct user_targets user_files_needed(struct probe_env *env, struct user_file *file);
+/* The executable of -c or -p, or NULL. */
+struct user_file *user_files_program(struct probe_env *env);
+/* Accepts NULL. The types that came from DWARF can no longer be completed. */
+void user_files_free(struct user_files *files);
+
+/* A part of an attach point, in quotes if it needs them to be read back. */
+NEVER_NULL const char *user_quote(struct arena *arena, const char *part);

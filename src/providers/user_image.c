@@ -1,0 +1,70 @@
+/* Answers the questions of runtime/x86 from an ELF file's symbols and unwind tables. */
+#include "providers/user_image.h"
+
+#include "providers/user_libc.h"
+
+static const uint8_t *image_bytes(void *file, uint64_t address, size_t *size)
+{
+	return elf_file_bytes(file, address, size);
+}
+
+static bool image_section(void *file, uint64_t address, struct x86_range *out)
+{
+	const struct elf_range *code = elf_file_code_at(file, address);
+
+	if (code)
+		*out = (struct x86_range){ code->from, code->to };
+	return code;
+}
+
+static bool image_extent(void *file, uint64_t address, struct x86_extent *out)
+{
+	struct elf_range range, unwind;
+	const struct elf_function *function = elf_file_function_at(file, address, &range);
+
+	*out = (struct x86_extent){ .kind = X86_UNNAMED };
+	if (function) {
+		out->kind = function->is_cold ? X86_COLD : X86_FUNCTION;
+		out->end_is_guess =
+			!function->size && !elf_file_unwind_range(file, address, &unwind);
+		out->is_harmless = !function->is_local && libc_is_file(elf_file_facts(file)) &&
+				   libc_is_harmless(function->name);
+	} else if (!elf_file_unwind_range(file, address, &range)) {
+		return false;
+	}
+	out->range = (struct x86_range){ range.from, range.to };
+	return true;
+}
+
+static bool image_frame(void *file, uint64_t address, struct x86_frame *out)
+{
+	struct elf_frame frame;
+
+	if (!elf_file_frame(file, address, &frame))
+		return false;
+	*out = (struct x86_frame){ x86_dwarf_register(frame.dwarf_register), frame.offset,
+				   frame.until };
+	return true;
+}
+
+static bool image_import(void *file, uint64_t address, struct x86_import *out)
+{
+	const struct elf_slot *slot = elf_file_slot(file, address);
+
+	if (!slot)
+		return false;
+	/* A file's own function of a well-known name is judged by its code. */
+	*out = (struct x86_import){ slot->address, !slot->address && libc_is_harmless(slot->name) };
+	return true;
+}
+
+struct x86_image user_image(struct elf_file *file)
+{
+	return (struct x86_image){ .owner = file,
+				   .bytes = image_bytes,
+				   .section = image_section,
+				   .extent = image_extent,
+				   .frame = image_frame,
+				   .import = image_import,
+				   .is_go = elf_file_facts(file)->is_go };
+}
