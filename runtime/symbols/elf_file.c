@@ -239,6 +239,7 @@ void elf_file_close(struct elf_file *file)
 {
 	if (!file)
 		return;
+	debuginfo_close(file->debuginfo);
 	elf_file_close(file->debug);
 	elf_file_close(file->mini_debug);
 	if (file->cfi)

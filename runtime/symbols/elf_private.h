@@ -22,9 +22,10 @@ struct elf_file {
 	struct hash symbols, slots;
 	VEC(struct elf_range) unwind_ranges;
 	Dwarf_CFI *cfi;
+	struct debuginfo *debuginfo;
 	struct elf_markers markers;
 	struct {
-		bool debug, functions, symbols, slots, unwind_ranges, cfi, markers;
+		bool debug, debuginfo, functions, symbols, slots, unwind_ranges, cfi, markers;
 	} has_read;
 };
 
@@ -48,5 +49,7 @@ NEVER_NULL const char *elf_table_name(const struct elf_table *table, size_t inde
 
 /* The separate debug file that matches @file, or NULL. @file owns it. */
 struct elf_file *elf_debug_file(struct elf_file *file);
+/* Accepts NULL. */
+void debuginfo_close(struct debuginfo *info);
 /* The file compressed in .gnu_debugdata, or NULL. The caller owns it. */
 struct elf_file *elf_open_mini_debug(const struct elf_file *file);

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "providers/uprobe_point.h"
-#include "providers/user_dwarf.h"
+#include "providers/user_args.h"
 #include "providers/user_libc.h"
 #include "providers/user_match.h"
 #include "providers/user_returns.h"
@@ -92,19 +92,20 @@ static void add_site(struct expansion *x, struct site site, const struct x86_sit
 	vec_push(&x->out->sites, site);
 }
 
-static const struct signature *signature_at(struct expansion *x, uint64_t address,
-					    enum user_place place)
+static void describe_args(struct expansion *x, uint64_t address, enum user_place place,
+			  struct site *site)
 {
-	return user_signature(x->env, x->target.file, address, place, x->needs);
+	user_args_describe(x->env, x->target.file, address, place, x->needs, site);
 }
 
 static void add_returns(struct expansion *x, const struct plan_site *info, uint64_t function)
 {
 	struct site site = { .info = *info,
-			     .signature = signature_at(x, function, PLACE_RETURN),
+
 			     .is_exit = true,
 			     .closes_call = !x->is_return };
 
+	describe_args(x, function, PLACE_RETURN, &site);
 	vec_each(at, &x->returns.all) {
 		site.event.kind = at->by_kernel ? EVENT_URETPROBE : EVENT_UPROBE;
 		site.info.counted = info->counted && x->is_return && at == x->returns.all.v;
@@ -121,20 +122,26 @@ static enum user_return_use return_use(const struct expansion *x)
 	return x->needs->retval ? RETURN_GIVES_RESULT : RETURN_RUNS_BLOCK;
 }
 
+static struct x86_entry_needs entry_needs(const struct expansion *x)
+{
+	const struct elf_facts *facts = elf_file_facts(x->target.file->elf);
+	uint32_t registers = x->needs->registers | (x->needs->named ? X86_ARGUMENT_BITS : 0);
+
+	if (facts->is_go && (registers & X86_ARGUMENT_BITS))
+		registers |= X86_GO_ARGUMENT_BITS;
+	return (struct x86_entry_needs){ registers, x->needs->exact_ip, facts->has_markers };
+}
+
 /* Returns NULL, or why the function cannot be probed. */
 static const char *add_function(struct expansion *x, const struct plan_site *info,
 				const char *symbol, uint64_t address)
 {
 	const struct probe_needs *needs = x->needs;
 	struct user_file *file = x->target.file;
-	bool wants_returns = x->is_return || needs->traces;
-	struct x86_entry_needs unchanged = {
-		.registers = needs->registers | (needs->named ? X86_ARGUMENT_BITS : 0),
-		.exact_ip = needs->exact_ip,
-		.avoids_nops = elf_file_facts(file->elf)->has_markers,
-	};
+	bool wants_returns = x->is_return || (needs->traces && x->wanted.form != UPROBE_LINE);
+
 	struct x86_site entry;
-	const char *why = x86_entry(&file->code, address, unchanged, &entry);
+	const char *why = x86_entry(&file->code, address, entry_needs(x), &entry);
 	struct user_function function = { file, symbol, address, entry.address };
 
 	if (!why && wants_returns)
@@ -144,9 +151,10 @@ static const char *add_function(struct expansion *x, const struct plan_site *inf
 	if (!x->is_return) {
 		struct site site = { .event.kind = EVENT_UPROBE,
 				     .info = *info,
-				     .signature = signature_at(x, address, PLACE_ENTRY),
+
 				     .opens_call = wants_returns };
 
+		describe_args(x, address, PLACE_ENTRY, &site);
 		site.info.row.flags = wants_returns ? x->returns.flags : 0;
 		add_site(x, site, &entry, address);
 	}
@@ -165,7 +173,7 @@ static const char *add_instruction(struct expansion *x, const struct plan_site *
 		return "no function starts there, so it has no return";
 	if (!x86_can_probe(&x->target.file->code, address))
 		return "the kernel cannot probe that instruction";
-	site.signature = signature_at(x, address, PLACE_INSIDE);
+	describe_args(x, address, PLACE_INSIDE, &site);
 	add_site(x, site, &(struct x86_site){ .address = address }, address);
 	return NULL;
 }
@@ -186,10 +194,9 @@ static const char *add_address(struct expansion *x, const char *probe, uint64_t 
 
 	if (!named)
 		info.func = arena_format(x->arena, "%#" PRIx64, address);
-	if (is_known && extent.range.from == address && extent.kind != X86_COLD &&
-	    x->wanted.form == UPROBE_ADDRESS)
+	if (is_known && extent.range.from == address && extent.kind != X86_COLD)
 		return add_function(x, &info, named ? named->name : "", address);
-	if (x->env->options->unsafe ||
+	if (x->env->options->unsafe || x->wanted.form == UPROBE_LINE ||
 	    (is_known && x86_starts_instruction(&file->code, extent.range.from, address)))
 		return add_instruction(x, &info, address);
 	return is_known
@@ -243,8 +250,8 @@ static void list_match(struct expansion *x, const char *probe, const struct elf_
 	if (!is_new(x, probe, strlen(probe)))
 		return;
 	if (x->needs->named)
-		site.signature = signature_at(x, function->address,
-					      x->is_return ? PLACE_RETURN : PLACE_ENTRY);
+		describe_args(x, function->address, x->is_return ? PLACE_RETURN : PLACE_ENTRY,
+			      &site);
 	vec_push(&x->out->sites, site);
 }
 
@@ -347,6 +354,56 @@ static void expand_address(struct expansion *x)
 		skip(x, probe, why);
 }
 
+static const char *why_no_line(struct expansion *x, const struct debug_places *places)
+{
+	const struct uprobe_point *wanted = &x->wanted;
+
+	if (!places->has_file)
+		return arena_format(x->arena, "no source file of it is named %s", wanted->name);
+	if (wanted->column)
+		return "no code begins at that line and column";
+	if (places->next_line)
+		return arena_format(x->arena,
+				    "that line has no code; line %" PRIu64 " is the next that has",
+				    places->next_line);
+	return "neither that line nor a later one has code";
+}
+
+static void expand_line(struct expansion *x)
+{
+	const struct uprobe_point *wanted = &x->wanted;
+	const char *place = arena_format(x->arena, "%s@%s", x->target.name, wanted->name);
+	const char *probe = arena_format(x->arena, "uprobe:%s:%" PRIu64,
+					 user_quote(x->arena, place), wanted->number);
+	struct debuginfo *info = elf_file_debuginfo(x->target.file->elf);
+	size_t first = x->out->sites.n;
+
+	if (wanted->column)
+		probe = arena_format(x->arena, "%s:%" PRIu64, probe, wanted->column);
+	if (!info) {
+		skip(x, probe,
+		     "the file has no DWARF: build it with -g, or install its debug file");
+		return;
+	}
+
+	struct debug_places places = debug_find_line(
+		info, (struct debug_line){ wanted->name, wanted->number, wanted->column },
+		x->arena);
+
+	if (!places.addresses.n)
+		skip(x, probe, why_no_line(x, &places));
+	vec_each(address, &places.addresses) {
+		const char *why = add_address(x, probe, *address);
+
+		if (why)
+			skip(x, probe, why);
+	}
+	for (size_t i = first + 1; i < x->out->sites.n; i++)
+		x->out->sites.v[i].info.counted = false;
+	if (x->needs->listing)
+		x->out->sites.n = MIN(x->out->sites.n, first + 1);
+}
+
 static void explain_absence(struct expansion *x, const struct user_targets *targets)
 {
 	const struct user_target *only = targets->all.n == 1 ? targets->all.v : NULL;
@@ -386,6 +443,8 @@ static void expand(struct expansion *x)
 		enter_file(x, *target);
 		if (x->wanted.form == UPROBE_ADDRESS)
 			expand_address(x);
+		else if (x->wanted.form == UPROBE_LINE)
+			expand_line(x);
 		else if (!expand_names(x) && targets.all.n == 1 &&
 			 libc_has_absorbed(elf_file_facts(target->file->elf)))
 			expand_in_libc(x);

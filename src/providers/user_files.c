@@ -61,6 +61,7 @@ void user_files_free(struct user_files *files)
 		struct user_file *file = entry->value;
 
 		x86_code_free(&file->code);
+		user_types_free(&file->types);
 		elf_file_close(file->elf);
 		free(file);
 	}

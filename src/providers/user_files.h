@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lang/provider.h"
-#include "symbols/elf_file.h"
+#include "providers/user_types.h"
 #include "x86/code.h"
 
 enum verdict {
@@ -18,7 +18,8 @@ struct user_file {
 	uint64_t number; /* from 1 */
 	bool told_only_exported;
 	enum verdict is_jit, is_plain; /* see user_returns.c */
-	struct user_dwarf *dwarf;      /* see user_dwarf.h */
+	struct user_types types;
+	const struct signature *at_entry, *at_return; /* where DWARF adds nothing */
 };
 
 /* A file under the name that a probe's name gives it. */

@@ -1,0 +1,43 @@
+/* The inside of struct debuginfo, for this folder alone. */
+#pragma once
+
+#include <dwarf.h>
+
+#include "symbols/debuginfo.h"
+#include "symbols/elf_private.h"
+
+enum {
+	DEBUG_MAX_NESTING = 64 /* of scopes, and of typedefs: a damaged file could loop */
+};
+
+struct debug_unit {
+	Dwarf_Die die;	   /* has its address ranges and its lines */
+	Dwarf_Die entries; /* has its children: the same, but in split DWARF */
+	bool is_indexed;
+};
+
+struct debug_unit_range {
+	uint64_t from, to;
+	size_t unit;
+};
+
+struct debuginfo {
+	struct elf_file *file;
+	Dwarf *dwarf;
+	VEC(struct debug_unit) units;
+	VEC(struct debug_unit_range) ranges;
+	struct hash functions; /* by the start of each range: a Dwarf_Die, in indexed units */
+	struct hash structs;   /* by name */
+	bool has_read_structs;
+};
+
+/* The type that @die's DW_AT_type names. */
+const struct debug_type_ref *debug_type_of(Dwarf_Die *die);
+/* An unsigned attribute of @die, or of the entry that it is an instance of. */
+uint64_t debug_number(Dwarf_Die *die, unsigned int attribute, uint64_t otherwise);
+bool debug_flag(Dwarf_Die *die, unsigned int attribute);
+/* The innermost function, inlined or not, around @address, and the real one that holds it. */
+bool debug_scopes_at(Dwarf_Die *unit, uint64_t address, Dwarf_Die *inner, Dwarf_Die *outer);
+
+#define debug_each_child(child, parent) \
+	for (int more_ = dwarf_child(parent, child); !more_; more_ = dwarf_siblingof(child, child))
