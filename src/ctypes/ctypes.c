@@ -166,6 +166,7 @@ void ctypes_free(struct ctypes *ct)
 	hash_free(&ct->tags);
 	hash_free(&ct->typedefs);
 	hash_free(&ct->enumerators);
+	hash_free(&ct->depths);
 	arena_free(&ct->scratch);
 	free(ct);
 }

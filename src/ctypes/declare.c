@@ -1,6 +1,7 @@
 /* C declarations: specifiers, declarators, and the bodies of structs, unions and enums. */
 #include "ctypes/layout.h"
 #include "ctypes/parser.h"
+#include "lang/limits.h"
 
 struct specifiers {
 	const struct type *type;
@@ -190,6 +191,19 @@ static const struct type *sized(struct cparser *p, const struct specifiers *spec
 	return &type_int32;
 }
 
+/* Later passes walk a type by recursion, and a chain of declarations could make it any depth. */
+static uintptr_t check_depth(struct cparser *p, const struct type *type)
+{
+	uintptr_t depth = 1;
+
+	for (; type->elem; type = type->elem)
+		depth++;
+	depth += (uintptr_t)hash_get(&p->ct->depths, (const void *)&type->fields.v, sizeof(void *));
+	if (depth > LIMIT_NESTING)
+		cfail(p, &p->last, "this is nested deeper than the limit of %d", LIMIT_NESTING);
+	return depth;
+}
+
 static const struct type *array_of(struct cparser *p, const struct type *elem, uint64_t length)
 {
 	if (length * elem->size > CLAYOUT_MAX_BYTES) {
@@ -219,6 +233,7 @@ static const struct type *read_declared(struct cparser *p, const struct specifie
 		else
 			type = array_of(p, sized(p, spec, type), d->steps.v[i]);
 	}
+	check_depth(p, type);
 	return type;
 }
 
@@ -297,8 +312,17 @@ static void read_record(struct cparser *p, struct crecord *record, struct type *
 	read_attributes(p, &record->attributes);
 	if (!p->failed && !clayout(p->ct->arena, record, &laid_out))
 		cfail(p, &p->last, "this is larger than the limit of 2 GiB");
-	if (!p->failed)
-		*type = laid_out;
+	if (p->failed)
+		return;
+	*type = laid_out;
+	vec_each(field, &type->fields) {
+		const void *key = (const void *)&type->fields.v;
+		uintptr_t depth =
+			field->type->kind == TYPE_POINTER ? 1 : check_depth(p, field->type);
+		void **slot = hash_slot(&p->ct->depths, key, sizeof(void *));
+
+		*slot = (void *)MAX((uintptr_t)*slot, depth);
+	}
 }
 
 /* Enums */

@@ -57,6 +57,7 @@ struct ctypes {
 
 	struct hash tags; /* by `struct name` */
 	struct hash typedefs, enumerators;
+	struct hash depths; /* how deep a struct embeds others, by the address of its fields */
 };
 
 /* An error at @token, unless that is in a system header, where the declaration is just left out. */

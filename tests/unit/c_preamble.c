@@ -147,6 +147,11 @@ TEST(limits_stop_runaway_text)
 	strbuf_puts(&text, "enum { A = ");
 	strbuf_fill(&text, '(', 100000);
 	assert_error(strbuf_text(&text), "(", "this is nested deeper than the limit of 500");
+	text.len = 0;
+	strbuf_puts(&text, "struct s0 { int x; };");
+	for (int i = 0; i < 500; i++)
+		strbuf_printf(&text, "struct s%d { struct s%d in; };", i + 1, i);
+	assert_error(strbuf_text(&text), "in", "this is nested deeper than the limit of 500");
 	strbuf_free(&text);
 }
 
