@@ -144,38 +144,60 @@ static void lose_track(struct scan *scan, const char *why)
 	scan->body->calls_opaque = true;
 }
 
+static bool only_lands_at_start(const struct scan *scan, struct x86_range range)
+{
+	vec_each(landing, &scan->landings)
+		if (x86_within(range, *landing) && *landing != range.from)
+			return false;
+	return true;
+}
+
+/* gcc points a jump that is never taken at the end of its fragment, where another's may begin. */
+static void adopt_fragment(struct scan *scan, struct x86_range range, uint64_t target)
+{
+	struct x86_range *own = &scan->body->parts[1];
+
+	if (own->to &&
+	    (scan->starts[1] || range.to != own->from || !only_lands_at_start(scan, *own))) {
+		lose_track(scan, "its code is in more than two pieces");
+		return;
+	}
+	*own = range;
+	add_landing(scan, target);
+}
+
 static void scan_jump_out(struct scan *scan, const struct x86_insn *insn)
 {
-	struct x86_body *body = scan->body;
+	const struct x86_image *image = scan->image;
+	const struct x86_range *parts = scan->body->parts;
+	uint64_t target = insn->target;
 	struct x86_import import;
 	struct x86_extent to;
 
-	if (find_stub(scan->image, insn->target, &import)) {
+	if (find_stub(image, target, &import)) {
 		add_exit(scan, insn, reach(scan, import));
 		return;
 	}
 
-	bool is_known = scan->image->extent(scan->image->owner, insn->target, &to);
-	bool is_call = is_known && to.kind == X86_FUNCTION && to.range.from == insn->target;
+	bool is_known = image->extent(image->owner, target, &to);
+	bool is_call = is_known && to.kind == X86_FUNCTION && to.range.from == target;
 	bool has_frame = !is_call && has_live_frame(scan, insn);
 
-	if (is_known && (to.kind == X86_COLD ||
-			 (to.kind == X86_UNNAMED &&
-			  (has_frame || jumps_into(scan->image, to.range, body->parts[0]))))) {
-		if (body->parts[1].to) {
-			lose_track(scan, "its code is in more than two pieces");
-			return;
-		}
-		body->parts[1] = to.range;
-		add_landing(scan, insn->target);
-	} else if (!is_call &&
-		   (insn->target == body->parts[0].to || insn->target == body->parts[1].to) &&
-		   !is_known) {
-		/* A branch that cannot be taken points just past the end. */
+	/* A jump that is never taken points just past the end. */
+	if ((target == parts[0].to || target == parts[1].to) && (has_frame || !is_known))
+		return;
+	if (is_known && to.kind == X86_COLD) {
+		if (image->owns(image->owner, parts[0].from, to.range.from))
+			adopt_fragment(scan, to.range, target);
+		else
+			scan->body->calls_opaque = true;
+	} else if (is_known && to.kind == X86_UNNAMED &&
+		   (has_frame || jumps_into(image, to.range, parts[0]))) {
+		adopt_fragment(scan, to.range, target);
 	} else if (has_frame) {
 		lose_track(scan, "it jumps into the middle of other code");
 	} else {
-		add_exit(scan, insn, reach(scan, (struct x86_import){ .address = insn->target }));
+		add_exit(scan, insn, reach(scan, (struct x86_import){ .address = target }));
 	}
 }
 
@@ -303,6 +325,23 @@ static bool can_end_code(const struct x86_insn *insn)
 	return insn->flow != X86_NEXT && insn->flow != X86_BRANCH;
 }
 
+/* Hand-written code may run on into the next function, which is a tail call without a jump. */
+static void scan_fall_through(struct scan *scan)
+{
+	struct x86_insn last = scan->previous;
+	const struct x86_frame *frame =
+		last.length ? x86_watch_frame(&scan->watch, last.address) : NULL;
+
+	if (!frame || frame->base != X86_SP || frame->offset != 0 || last.opcode == X86_OP_PUSH) {
+		lose_track(scan, "it runs on into the code that follows it");
+		return;
+	}
+	if (last.condition != X86_NO_CONDITION)
+		last.condition ^= 1;
+	add_exit(scan, &last,
+		 reach(scan, (struct x86_import){ .address = scan->body->parts[0].to }));
+}
+
 static void scan_part(struct scan *scan, size_t index, bool end_is_guess)
 {
 	struct x86_range *part = &scan->body->parts[index];
@@ -329,8 +368,8 @@ static void scan_part(struct scan *scan, size_t index, bool end_is_guess)
 			return;
 		}
 	}
-	if (!can_end_code(&scan->previous))
-		lose_track(scan, "it runs on into the code that follows it");
+	if (index == 0 && !can_end_code(&scan->previous))
+		scan_fall_through(scan);
 }
 
 static void check_landings(struct scan *scan)

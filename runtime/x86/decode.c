@@ -198,11 +198,11 @@ struct x86_effects x86_effects(const uint8_t *bytes, size_t size)
 
 	init_decoder(&decoder, false);
 	if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, size, &raw, operands)))
-		return (struct x86_effects){ UINT32_MAX, true };
-	effects.has_others = raw.meta.category == ZYDIS_CATEGORY_SYSCALL ||
-			     raw.meta.category == ZYDIS_CATEGORY_INTERRUPT ||
-			     raw.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE ||
-			     raw.mnemonic == ZYDIS_MNEMONIC_XBEGIN;
+		return (struct x86_effects){ UINT32_MAX, true, true };
+	effects.leaves = raw.meta.category == ZYDIS_CATEGORY_SYSCALL ||
+			 raw.meta.category == ZYDIS_CATEGORY_INTERRUPT ||
+			 raw.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE ||
+			 raw.mnemonic == ZYDIS_MNEMONIC_XBEGIN;
 	for (size_t i = 0; i < raw.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &operands[i];
 
@@ -211,7 +211,7 @@ struct x86_effects x86_effects(const uint8_t *bytes, size_t size)
 		if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
 			effects.writes |= register_bit(operand->reg.value);
 		else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && !is_red_zone(operand))
-			effects.has_others = true;
+			effects.stores = true;
 	}
 	return effects;
 }

@@ -69,7 +69,8 @@ bool x86_decode(const uint8_t *bytes, size_t size, uint64_t address, struct x86_
 
 struct x86_effects {
 	uint32_t writes; /* X86_BIT of each register */
-	bool has_others; /* it changes memory that the caller could see, or calls the kernel */
+	bool stores;	 /* to memory that the caller could see */
+	bool leaves;	 /* it may not go on to the next instruction */
 };
 
 /* Slower than x86_decode(). */

@@ -22,7 +22,8 @@ bool x86_starts_instruction(struct x86_code *code, uint64_t function, uint64_t a
 	return function == address;
 }
 
-static bool can_pass(struct x86_code *code, const struct x86_insn *insn, uint32_t registers)
+static bool can_pass(struct x86_code *code, const struct x86_insn *insn, uint32_t registers,
+		     bool may_store)
 {
 	if (insn->is_padding)
 		return true;
@@ -33,12 +34,13 @@ static bool can_pass(struct x86_code *code, const struct x86_insn *insn, uint32_
 	const uint8_t *bytes = code->image.bytes(code->image.owner, insn->address, &size);
 	struct x86_effects effects = x86_effects(bytes, size);
 
-	return !effects.has_others && !(effects.writes & (registers | X86_BIT(X86_SP)));
+	return !effects.leaves && (may_store || !effects.stores) &&
+	       !(effects.writes & (registers | X86_BIT(X86_SP)));
 }
 
 /* The first instruction that is no worse than @wanted and has the caller's state intact, or 0. */
 static uint64_t find_later(struct x86_code *code, uint64_t function, struct x86_entry_needs needs,
-			   enum x86_probing wanted)
+			   enum x86_probing wanted, bool may_store)
 {
 	struct x86_insn insn;
 
@@ -46,7 +48,7 @@ static uint64_t find_later(struct x86_code *code, uint64_t function, struct x86_
 	     at += insn.length) {
 		if (insn.probing <= wanted && !(needs.avoids_nops && insn.opcode == X86_OP_NOP))
 			return at;
-		if (!can_pass(code, &insn, needs.registers))
+		if (!can_pass(code, &insn, needs.registers, may_store))
 			break;
 	}
 	return 0;
@@ -86,8 +88,12 @@ const char *x86_entry(struct x86_code *code, uint64_t function, struct x86_entry
 		return NULL;
 	if (first.probing == X86_STEPPED && needs.exact_ip)
 		return NULL;
+
+	/* Sooner than lose the function, pass a locked update that the script has no pointer to. */
+	bool may_store = first.probing == X86_REFUSED && !needs.registers;
+
 	for (enum x86_probing wanted = X86_EMULATED; wanted < first.probing; wanted++) {
-		uint64_t later = find_later(code, function, needs, wanted);
+		uint64_t later = find_later(code, function, needs, wanted, may_store);
 
 		if (later && runs_once(code, function, later)) {
 			out->address = later;

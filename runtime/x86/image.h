@@ -46,6 +46,8 @@ struct x86_image {
 	/* The section of code that holds @address. */
 	bool (*section)(void *owner, uint64_t address, struct x86_range *out);
 	bool (*extent)(void *owner, uint64_t address, struct x86_extent *out);
+	/* Whether the X86_COLD extent at @fragment was moved out of @function. */
+	bool (*owns)(void *owner, uint64_t function, uint64_t fragment);
 	bool (*frame)(void *owner, uint64_t address, struct x86_frame *out);
 	bool (*import)(void *owner, uint64_t slot, struct x86_import *out);
 	bool is_go;

@@ -144,6 +144,8 @@ static const char *add_function(struct expansion *x, const struct plan_site *inf
 	const char *why = x86_entry(&file->code, address, entry_needs(x), &entry);
 	struct user_function function = { file, symbol, address, entry.address };
 
+	if (user_is_generated(&function))
+		return "it is code that V8 generated, and may copy";
 	if (!why && wants_returns)
 		why = user_returns_choose(x->env, &function, return_use(x), &x->returns);
 	if (why)

@@ -1,6 +1,8 @@
 /* Answers the questions of runtime/x86 from an ELF file's symbols and unwind tables. */
 #include "providers/user_image.h"
 
+#include <string.h>
+
 #include "providers/user_libc.h"
 
 static const uint8_t *image_bytes(void *file, uint64_t address, size_t *size)
@@ -36,6 +38,24 @@ static bool image_extent(void *file, uint64_t address, struct x86_extent *out)
 	return true;
 }
 
+static bool image_owns(void *file, uint64_t address, uint64_t fragment)
+{
+	const struct elf_functions *functions = elf_file_functions(file);
+	struct elf_range range;
+	const char *name = elf_file_function_at(file, fragment, &range)->name;
+	const struct elf_function *alias = elf_file_function_at(file, address, &range);
+
+	if (!alias)
+		return true;
+	/* Link-time optimisation adds suffixes, and so may make the two names differ after a dot.
+	 */
+	for (; alias <= &vec_last(&functions->all) && alias->address == address; alias++)
+		if (strcspn(alias->name, ".") == strcspn(name, ".") &&
+		    strncmp(alias->name, name, strcspn(name, ".")) == 0)
+			return true;
+	return false;
+}
+
 static bool image_frame(void *file, uint64_t address, struct x86_frame *out)
 {
 	struct elf_frame frame;
@@ -64,6 +84,7 @@ struct x86_image user_image(struct elf_file *file)
 				   .bytes = image_bytes,
 				   .section = image_section,
 				   .extent = image_extent,
+				   .owns = image_owns,
 				   .frame = image_frame,
 				   .import = image_import,
 				   .is_go = elf_file_facts(file)->is_go };

@@ -207,6 +207,15 @@ static const char *check_go(const struct user_function *function, struct user_re
 	return NULL;
 }
 
+bool user_is_generated(const struct user_function *function)
+{
+	const char *name = function->symbol;
+
+	return (text_starts(name, "Builtins_") || text_starts(name, "v8_Default_embedded_blob") ||
+		text_starts(name, "v8_code_start")) &&
+	       is_jit(function->file);
+}
+
 /* Code that is jumped to, with no return address on top of the stack. */
 static const char *check_is_called(const struct user_function *function)
 {
@@ -221,9 +230,7 @@ static const char *check_is_called(const struct user_function *function)
 	if (image->frame(image->owner, function->address, &frame) &&
 	    (frame.base != X86_SP || frame.offset != 0))
 		return "it is entered without a call";
-	/* V8 may copy these elsewhere, breakpoints and all, and its frames are not C's. */
-	if (text_starts(function->symbol, "Builtins_") && is_jit(file))
-		return "it is code that V8 generated";
+
 	return NULL;
 }
 

@@ -28,6 +28,9 @@ struct user_function {
 	uint64_t entry; /* where its entry probe goes */
 };
 
+/* V8 may copy its built-in code elsewhere, and a breakpoint in the copy would kill the process. */
+bool user_is_generated(const struct user_function *function);
+
 /* Replaces the contents of @out. Returns NULL, or why the returns cannot be caught. */
 const char *user_returns_choose(struct probe_env *env, const struct user_function *function,
 				enum user_return_use use, struct user_returns *out);

@@ -1,0 +1,228 @@
+/* The choice of probe sites, on the functions of x86_samples.S. */
+#include "unit.h"
+
+#include "providers/user_image.h"
+#include "x86/code.h"
+
+static struct elf_file *self;
+static struct x86_code code;
+
+static int open_self(void **state)
+{
+	const char *why;
+
+	(void)state;
+	self = elf_file_open("/proc/self/exe", (struct elf_search){ 0 }, &why);
+	if (self)
+		code.image = user_image(self);
+	return !self;
+}
+
+static int close_self(void **state)
+{
+	(void)state;
+	x86_code_free(&code);
+	elf_file_close(self);
+	return 0;
+}
+
+static uint64_t at(const char *name)
+{
+	const struct elf_symbol *symbol = elf_file_symbol(self, name);
+
+	if (!symbol)
+		fail_msg("no symbol %s", name);
+	return symbol ? symbol->address : 0;
+}
+
+static uint64_t entry_with(const char *function, struct x86_entry_needs needs)
+{
+	struct x86_site site;
+
+	return x86_entry(&code, at(function), needs, &site) ? 0 : site.address;
+}
+
+static uint64_t entry(const char *function, uint32_t registers)
+{
+	return entry_with(function, (struct x86_entry_needs){ .registers = registers });
+}
+
+#define assert_moves(name, registers) assert_int_equal(entry(name, registers), at(name "_entry"))
+#define assert_stays(name, registers) assert_int_equal(entry(name, registers), at(name))
+
+TEST(an_entry_moves_to_an_emulated_instruction)
+{
+	assert_stays("begins_emulated", 0);
+	assert_moves("clobbers_rdi", X86_BIT(X86_SI));
+	assert_moves("sets_flags", X86_ARGUMENT_BITS);
+}
+
+TEST(an_entry_stays_before_what_the_script_reads_changes)
+{
+	assert_stays("clobbers_rdi", X86_BIT(X86_DI));
+	assert_stays("sets_flags", X86_BIT(X86_FLAGS));
+	assert_stays("grows_stack", 0);
+	assert_stays("stores_first", 0);
+	assert_stays("stores_stack_argument", 0);
+	assert_stays("calls_kernel", 0);
+	assert_int_equal(entry_with("sets_flags", (struct x86_entry_needs){ .exact_ip = true }),
+			 at("sets_flags"));
+}
+
+TEST(an_entry_stays_before_any_landing)
+{
+	assert_stays("loops_early", 0);
+	assert_stays("restarts", 0);
+	assert_stays("joined_nearby", 0);
+	assert_stays("joined_from_afar", 0);
+}
+
+TEST(an_entry_avoids_what_the_kernel_mishandles)
+{
+	assert_moves("begins_with_vector", X86_ARGUMENT_BITS);
+	assert_moves("begins_with_vzeroupper", 0);
+	assert_moves("begins_with_exchange", 0);
+	assert_moves("begins_locked", 0);
+	assert_int_equal(entry("begins_locked", X86_BIT(X86_DI)), 0);
+}
+
+TEST(an_entry_avoids_markers)
+{
+	assert_int_equal(entry("has_marker", 0), at("has_marker_nop"));
+	assert_int_equal(entry_with("has_marker", (struct x86_entry_needs){ .avoids_nops = true }),
+			 at("has_marker_entry"));
+}
+
+/* Checks that the exits are the @count labelled ones, and returns them. */
+static const struct x86_exit *exits_in(struct x86_code *in, const char *function, size_t count)
+{
+	const struct x86_body *body = x86_body(in, at(function));
+
+	assert_null(body->why_no_exits);
+	assert_int_equal(body->exits.n, count);
+	for (size_t i = 0; i < count; i++)
+		assert_int_equal(body->exits.v[i].site.address,
+				 at(arena_format(&in->arena, "%s_exit%zu", function, i)));
+	return body->exits.v;
+}
+
+#define exits_of(function, count) exits_in(&code, function, count)
+
+TEST(exits_have_their_guards)
+{
+	const struct x86_exit *exits = exits_of("leaves_five_ways", 5);
+	struct etr_operand target = {
+		24, X86_DX, X86_CX, .scale = 3, .size = 8, .in_memory = true
+	};
+
+	assert_int_equal(exits[0].site.guard, ETR_GUARD_CONDITION);
+	assert_int_equal(exits[0].site.condition, 8);
+	assert_int_equal(exits[1].kind, X86_EXIT_TAIL);
+	assert_int_equal(exits[1].site.guard, ETR_GUARD_NONE);
+	assert_int_equal(exits[1].callee, at("sets_flags"));
+	assert_int_equal(exits[2].site.guard, ETR_GUARD_LEAVES);
+	assert_memory_equal(&exits[2].site.operand, &target, sizeof(target));
+	assert_int_equal(exits[3].kind, X86_EXIT_RETURN);
+	assert_int_equal(exits[4].kind, X86_EXIT_RETURN);
+}
+
+TEST(jumps_that_stay_inside_are_no_exits)
+{
+	exits_of("switches", 1);
+	exits_of("dispatches_in_frame", 1);
+	exits_of("borrows_fragment", 1);
+}
+
+TEST(odd_endings_are_exits_too)
+{
+	assert_int_equal(exits_of("restarts", 2)[0].kind, X86_EXIT_RESTART);
+	assert_int_equal(exits_of("runs_on", 2)[1].site.condition, 3);
+	exits_of("has_no_size", 2);
+}
+
+TEST(doubtful_code_has_no_exits)
+{
+	assert_non_null(x86_body(&code, at("holds_data"))->why_no_exits);
+	assert_non_null(x86_body(&code, at("has_prefixed_exit"))->why_no_exits);
+	assert_non_null(x86_body(&code, at("sets_flags_entry"))->why_no_exits);
+}
+
+TEST(reach_is_harmless_only_where_all_of_it_is_known)
+{
+	static const char *const harmful[] = { "reaches_a_switch",     "switches_stacks",
+					       "calls_back",	       "sorts",
+					       "reads_return_address", "reads_it_by_frame",
+					       "pops_return_address",  "holds_data",
+					       "leaves_five_ways" };
+	static const char *const harmless[] = { "recurses", "recurses_back", "reads_stack_argument",
+						"switches", "grows_stack" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(harmful); i++)
+		if (x86_reach_is_harmless(&code, at(harmful[i])))
+			fail_msg("%s counts as harmless", harmful[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
+		if (!x86_reach_is_harmless(&code, at(harmless[i])))
+			fail_msg("%s counts as harmful", harmless[i]);
+}
+
+TEST(recursion_is_found)
+{
+	assert_true(x86_may_recurse(&code, at("recurses")));
+	assert_false(x86_may_recurse(&code, at("reaches_a_switch")));
+}
+
+TEST(a_range_is_searched_for_hazards)
+{
+	struct x86_range calm = { at("recurses"), at("reads_return_address") };
+	struct x86_range wild = { at("switches_stacks"), at("resolves") };
+
+	assert_false(x86_range_has_hazard(&code, calm, 0));
+	assert_true(x86_range_has_hazard(&code, wild, 0));
+	assert_false(x86_range_has_hazard(&code, wild, at("switches_stacks")));
+}
+
+TEST(a_resolver_chooses_among_functions)
+{
+	struct x86_addresses choices = x86_ifunc_choices(&code, at("resolves"));
+
+	assert_int_equal(choices.all.n, 2);
+	assert_int_equal(choices.all.v[0], at("begins_emulated"));
+	assert_int_equal(choices.all.v[1], at("sets_flags"));
+}
+
+TEST(a_go_call_begins_once_the_stack_is_large_enough)
+{
+	struct x86_code go = { .image = code.image };
+	struct x86_site site;
+
+	go.image.is_go = true;
+	assert_null(x86_entry(&go, at("grows_goroutine"), (struct x86_entry_needs){ 0 }, &site));
+	assert_int_equal(site.address, at("grows_goroutine_entry"));
+	assert_int_equal(site.guard, ETR_GUARD_CONDITION);
+	assert_int_equal(site.condition, 7);
+	assert_true(x86_body(&go, at("grows_goroutine"))->go_uses_r14);
+	exits_in(&go, "grows_goroutine", 1);
+	x86_code_free(&go);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(an_entry_moves_to_an_emulated_instruction),
+		cmocka_unit_test(an_entry_stays_before_what_the_script_reads_changes),
+		cmocka_unit_test(an_entry_stays_before_any_landing),
+		cmocka_unit_test(an_entry_avoids_what_the_kernel_mishandles),
+		cmocka_unit_test(an_entry_avoids_markers),
+		cmocka_unit_test(exits_have_their_guards),
+		cmocka_unit_test(jumps_that_stay_inside_are_no_exits),
+		cmocka_unit_test(odd_endings_are_exits_too),
+		cmocka_unit_test(doubtful_code_has_no_exits),
+		cmocka_unit_test(reach_is_harmless_only_where_all_of_it_is_known),
+		cmocka_unit_test(recursion_is_found),
+		cmocka_unit_test(a_range_is_searched_for_hazards),
+		cmocka_unit_test(a_resolver_chooses_among_functions),
+		cmocka_unit_test(a_go_call_begins_once_the_stack_is_large_enough),
+	};
+
+	return cmocka_run_group_tests(tests, open_self, close_self);
+}
