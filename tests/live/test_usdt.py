@@ -1,0 +1,138 @@
+"""USDT markers: their forms, arguments and semaphores."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("gcc", "-O2", "-fno-pie", "-no-pie"),
+          ("clang-19", "-O2")]
+
+
+def show(name, count):
+    arguments = ", ".join(f"arg{i}" for i in range(count))
+    return f"usdt:./markers:app:{name} {{ print(({arguments})); }}"
+
+
+def fire(process):
+    """Makes ./markers fire once, and returns the value of its semaphore."""
+    process.stdin.write("\n")
+    process.stdin.flush()
+    return int(process.stdout.readline())
+
+
+@pytest.fixture
+def waiting(program, spawn):
+    """Two processes of ./markers that have started."""
+    program("markers.c", "-O2")
+    processes = [spawn("./markers", "wait") for _ in range(2)]
+    assert [fire(process) for process in processes] == [0, 0]
+    return processes
+
+
+@pytest.mark.parametrize("build", BUILDS, ids=" ".join)
+def test_every_argument_form_has_its_size_and_sign(etr, program, build):
+    program("markers.c", *build[1:], cc=build[0])
+    script = (show("widths", 8) + show("memory", 7) + show("by_hand", 6) + show("twelve", 12)
+              + "usdt:./markers:memory { print(str(arg7)); }")
+    assert etr.run("-e", script, "-c", "./markers").lines == [
+        f"(-128, 255, -32768, 65535, {-2**31}, {2**32 - 1}, {-2**63}, {2**64 - 256})",
+        "(-70000, -11, -13, -300, -4, -1, -5)",
+        "text",
+        "(-127, 255, -13, 12, -11, -7)",
+        "(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12)",
+    ]
+
+
+def test_an_unreadable_argument_matters_only_if_it_is_read(etr, program):
+    program("markers.c", "-O2")
+    script = "usdt:./markers:unreadable {{ print(arg{}); }}"
+    assert etr.run("-e", script.format(1), "-c", "./markers").lines == ["2"]
+    assert "8@%xmm0" in etr.run("-e", script.format(0), "-c", "./markers", status=1).stderr
+    assert "arg2" in etr.run("-e", script.format(2), "-c", "./markers", status=1).stderr
+
+
+def test_the_semaphore_is_raised_in_every_process_and_lowered_again(etr, waiting):
+    tracer = etr.start("-e", "usdt:./markers:app:costly { @ = count(); }")
+    assert [fire(process) for process in waiting] == [1, 1]
+    assert tracer.stop().maps == {"@": "2"}
+    assert [fire(process) for process in waiting] == [0, 0]
+
+
+def test_the_semaphore_is_lowered_when_etr_is_killed(etr, waiting):
+    tracer = etr.start("-e", "usdt:./markers:app:costly { @ = count(); }", "-p", waiting[0].pid)
+    assert fire(waiting[0]) == 1
+    tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
+    assert fire(waiting[0]) == 0
+
+
+@pytest.mark.parametrize("point", ["usdt:./markers:app:costly", "U:markers:costly", "usdt:costly",
+                                   "usdt:app:costly", "usdt:*:cost*", "usdt::app:costly"])
+def test_forms_with_a_process(etr, waiting, point):
+    tracer = etr.start("-e", point + " { @ = count(); }", "-p", waiting[0].pid)
+    assert fire(waiting[0]) == 1
+    fire(waiting[1])
+    assert tracer.stop().maps == {"@": "1"}
+
+
+def test_a_process_id_in_place_of_the_binary(etr, waiting):
+    tracer = etr.start("-e", f"usdt:{waiting[1].pid}:app:task__new {{ @[pid] = count(); }}")
+    for process in waiting:
+        fire(process)
+    assert tracer.stop().maps == {f"@[{waiting[1].pid}]": "2"}
+
+
+@pytest.mark.host_only
+def test_a_marker_in_a_library(etr, program, spawn, tmp_path):
+    os.mkdir(tmp_path / "lib")
+    program("markers.c", "-O2", "-shared", "-fPIC", name="lib/libapp.so")
+    # The library has main() too.
+    subprocess.run(["gcc", "-o", "app", "-Llib", "-lapp", "-Wl,-rpath,$ORIGIN/lib"], cwd=tmp_path,
+                   check=True)
+    assert etr.run("-e", "usdt:libapp:app:costly { @ = count(); }", "-c", "./app").maps == {
+        "@": "1"}
+
+    process = spawn("./app", "wait")
+    fire(process)
+    tracer = etr.start("-p", process.pid, "-e", "usdt:lib/libapp.so:app:task__new "
+                       '/arg0==0x00007f524d088010/{ printf("¡Tarea! %x\\n", arg0); }')
+    fire(process)
+    assert tracer.stop().lines == ["¡Tarea! 4d088010"]
+
+
+@pytest.mark.host_only
+def test_two_thousand_sites_share_a_program(etr, program):
+    program("markers.c", "-O2", "-DCROWD")
+    result = etr.run("-e", "usdt:./markers:crowd { @[arg0] = count(); }", "-c", "./markers",
+                     env={"ETR_MAX_BPF_PROGS": "4"})
+    assert result.maps == {"@[1]": "1000", "@[3]": "1000"}
+    assert "Attached 1 probe\n" in result.stderr
+
+
+def test_a_wildcard_names_each_marker_and_its_function(etr, program):
+    program("markers.c", "-O0")
+    result = etr.run("-e", "usdt:./markers:*:t* { @[probe, func] = count(); }", "-c", "./markers")
+    assert result.maps == {"@[usdt:./markers:app:twelve, fire]": "1",
+                           "@[usdt:./markers:app:task__new, fire]": "2"}
+
+
+@pytest.mark.unprivileged
+def test_listing(etr, program):
+    program("markers.c", "-O2")
+    names = "by_hand costly memory task__new twelve unreadable widths".split()
+    assert sorted(etr.run("-l", "usdt:./markers:*").lines) == [
+        f"usdt:./markers:app:{name}" for name in names]
+
+
+@pytest.mark.unprivileged
+@pytest.mark.parametrize("point, status, message", [
+    ("usdt:./markers:app:costyl", 255, "did you mean app:costly?"),
+    ("usdt:./fib:*", 255, "there are no USDT markers in ./fib"),
+    ("usdt:4194305:app:costly", 255, "there is no process 4194305"),
+    ("usdt:costly", 1, "needs a binary and a marker"),
+])
+def test_mistakes(etr, program, point, status, message):
+    program("markers.c", "-O2")
+    program("fib.c", "-O0")
+    assert message in etr.run("--check", "-e", point + " { }", status=status).stderr
