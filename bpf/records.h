@@ -148,6 +148,10 @@ enum etr_site_flag {
 	ETR_SITE_RETURNED = 1, /* the kernel's return probe: the return address is already popped */
 	ETR_SITE_GO = 2,       /* Go code with the goroutine in r14 */
 	ETR_SITE_TAIL = 4,     /* the function leaves by a jump here, so it has no result yet */
+	/* A uretprobe that follows a tail call notes the jump, and runs at the callee's return. */
+	ETR_SITE_HANDS_OVER = 8,
+	ETR_SITE_TAKES_OVER = 16,
+	ETR_SITE_RELAYED = ETR_SITE_HANDS_OVER | ETR_SITE_TAKES_OVER,
 };
 
 struct etr_site {

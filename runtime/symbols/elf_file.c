@@ -172,6 +172,7 @@ static const char *read_headers(struct elf_file *file)
 	bool is_pie = read_dynamic(file);
 
 	read_sections(file);
+	file->facts.is_fixed = header->e_type == ET_EXEC;
 	file->facts.entry = header->e_entry;
 	/* libc can be run, and so has an interpreter. */
 	file->facts.is_library =

@@ -26,6 +26,7 @@ struct elf_facts {
 	VEC(const char *) needed;
 	VEC(struct elf_range) code;
 	uint64_t entry;
+	bool is_fixed; /* it is always loaded at its own addresses */
 	bool is_library, is_go, has_markers;
 };
 

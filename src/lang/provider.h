@@ -73,6 +73,12 @@ struct probe_needs {
 	bool exact_ip;	    /* a stack, `ctx` or the instruction pointer is read */
 };
 
+/* For uaddr(). In a file that may be mapped anywhere, @address is relative to the probe's own. */
+struct user_symbol {
+	uint64_t address, size;
+	bool is_relative;
+};
+
 enum returns_mode {
 	RETURNS_AUTO,
 	RETURNS_KERNEL,

@@ -11,6 +11,10 @@
 #include "symbols/demangle.h"
 #include "symbols/rooted.h"
 
+enum {
+	FEW_MATCHES = 32
+};
+
 struct expansion {
 	struct probe_env *env;
 	struct arena *arena;
@@ -24,7 +28,7 @@ struct expansion {
 	const char *prefix;	   /* `uprobe:./app:` */
 	struct hash seen;	   /* its addresses that have a site; in a listing, the names */
 	struct user_returns returns;
-	size_t skipped;
+	size_t matches, skipped;
 	const char *first_skipped, *why_skipped;
 };
 
@@ -75,7 +79,7 @@ static void add_site(struct expansion *x, struct site site, const struct x86_sit
 
 	site.event.file = file->plan;
 	elf_file_offset(file->elf, at->address, &site.event.offset);
-	site.info.function = file->number << 48 | function;
+
 	row->guard = at->guard;
 	row->condition = at->condition;
 	if (at->guard == ETR_GUARD_LEAVES) {
@@ -105,12 +109,15 @@ static void add_returns(struct expansion *x, const struct plan_site *info, uint6
 			     .is_exit = true,
 			     .closes_call = !x->is_return };
 
+	/* Each block keeps its own notes of tail calls, under a number that is no function's. */
+	uint64_t relay = user_file_number(x->target.file, INT64_MAX - x->target.file->relays++);
+
 	describe_args(x, function, PLACE_RETURN, &site);
 	vec_each(at, &x->returns.all) {
-		site.event.kind = at->by_kernel ? EVENT_URETPROBE : EVENT_UPROBE;
+		site.event.kind = at->flags & ETR_SITE_RETURNED ? EVENT_URETPROBE : EVENT_UPROBE;
 		site.info.counted = info->counted && x->is_return && at == x->returns.all.v;
-		site.info.row.flags = x->returns.flags | (at->by_kernel ? ETR_SITE_RETURNED : 0) |
-				      (at->is_tail ? ETR_SITE_TAIL : 0);
+		site.info.row.flags = x->returns.flags | at->flags;
+		site.info.function = at->flags & ETR_SITE_RELAYED ? relay : info->function;
 		add_site(x, site, &at->site, function);
 	}
 }
@@ -133,8 +140,8 @@ static struct x86_entry_needs entry_needs(const struct expansion *x)
 }
 
 /* Returns NULL, or why the function cannot be probed. */
-static const char *add_function(struct expansion *x, const struct plan_site *info,
-				const char *symbol, uint64_t address)
+static const char *add_function(struct expansion *x, struct plan_site info, const char *symbol,
+				uint64_t address)
 {
 	const struct probe_needs *needs = x->needs;
 	struct user_file *file = x->target.file;
@@ -142,7 +149,10 @@ static const char *add_function(struct expansion *x, const struct plan_site *inf
 
 	struct x86_site entry;
 	const char *why = x86_entry(&file->code, address, entry_needs(x), &entry);
-	struct user_function function = { file, symbol, address, entry.address };
+	struct user_function function = { file, symbol, address, entry.address,
+					  x->matches > FEW_MATCHES };
+
+	info.function = user_file_number(file, address);
 
 	if (user_is_generated(&function))
 		return "it is code that V8 generated, and may copy";
@@ -152,8 +162,7 @@ static const char *add_function(struct expansion *x, const struct plan_site *inf
 		return why;
 	if (!x->is_return) {
 		struct site site = { .event.kind = EVENT_UPROBE,
-				     .info = *info,
-
+				     .info = info,
 				     .opens_call = wants_returns };
 
 		describe_args(x, address, PLACE_ENTRY, &site);
@@ -161,7 +170,7 @@ static const char *add_function(struct expansion *x, const struct plan_site *inf
 		add_site(x, site, &entry, address);
 	}
 	if (wants_returns)
-		add_returns(x, info, address);
+		add_returns(x, &info, address);
 	return NULL;
 }
 
@@ -175,6 +184,7 @@ static const char *add_instruction(struct expansion *x, const struct plan_site *
 		return "no function starts there, so it has no return";
 	if (!x86_can_probe(&x->target.file->code, address))
 		return "the kernel cannot probe that instruction";
+	site.info.function = user_file_number(x->target.file, address);
 	describe_args(x, address, PLACE_INSIDE, &site);
 	add_site(x, site, &(struct x86_site){ .address = address }, address);
 	return NULL;
@@ -197,7 +207,7 @@ static const char *add_address(struct expansion *x, const char *probe, uint64_t 
 	if (!named)
 		info.func = arena_format(x->arena, "%#" PRIx64, address);
 	if (is_known && extent.range.from == address && extent.kind != X86_COLD)
-		return add_function(x, &info, named ? named->name : "", address);
+		return add_function(x, info, named ? named->name : "", address);
 	if (x->env->options->unsafe || x->wanted.form == UPROBE_LINE ||
 	    (is_known && x86_starts_instruction(&file->code, extent.range.from, address)))
 		return add_instruction(x, &info, address);
@@ -235,7 +245,7 @@ static const char *add_ifunc(struct expansion *x, struct plan_site info,
 		if (!is_new(x, choice, sizeof(*choice)))
 			continue;
 
-		const char *why_not = add_function(x, &info, function->name, *choice);
+		const char *why_not = add_function(x, info, function->name, *choice);
 
 		info.counted = info.counted && why_not;
 		if (why_not)
@@ -298,7 +308,7 @@ static void add_match(struct expansion *x, const struct user_match *match)
 	else if (function->is_ifunc)
 		why = add_ifunc(x, info, function);
 	else
-		why = add_function(x, &info, function->name, function->address);
+		why = add_function(x, info, function->name, function->address);
 	if (why)
 		skip(x, probe, why);
 	else if (x->wanted.form == UPROBE_FUNCTION)
@@ -326,6 +336,7 @@ static bool expand_names(struct expansion *x)
 		log_notice("%s is stripped: only its exported functions are covered",
 			   x->target.name);
 	}
+	x->matches = matches.all.n;
 	vec_each(match, &matches.all)
 		add_match(x, match);
 	vec_free(&matches.all);

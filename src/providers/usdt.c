@@ -131,7 +131,7 @@ static const char *place_site(struct expansion *x, const struct elf_marker *mark
 		return "its semaphore is not where the kernel can raise it";
 	site->info.func = function_at(x, marker->address);
 	site->info.category = arena_strdup(x->arena, marker->provider);
-	site->info.function = file->number << 48 | marker->address;
+	site->info.function = user_file_number(file, marker->address);
 	return NULL;
 }
 

@@ -16,11 +16,18 @@ struct user_file {
 	struct elf_file *elf;
 	struct x86_code code;
 	uint64_t number; /* from 1 */
+	uint64_t relays; /* numbers given out for ETR_SITE_RELAYED */
 	bool told_only_exported;
 	enum verdict is_jit, is_plain; /* see user_returns.c */
 	struct user_types types;
 	const struct signature *at_entry, *at_return; /* where DWARF adds nothing */
 };
+
+/* A number for plan_site.function, from an address in the file. */
+static inline uint64_t user_file_number(const struct user_file *file, uint64_t address)
+{
+	return file->number << 48 | (address & ((1ULL << 48) - 1));
+}
 
 /* A file under the name that a probe's name gives it. */
 struct user_target {
@@ -43,6 +50,9 @@ struct user_targets user_files_find(struct probe_env *env, pid_t pid, const char
 struct user_targets user_files_needed(struct probe_env *env, struct user_file *file);
 /* The executable of -c or -p, or NULL. */
 struct user_file *user_files_program(struct probe_env *env);
+/* For uaddr(): a symbol of the file that @event is in. */
+bool user_files_symbol(struct probe_env *env, const struct plan_event *event, const char *name,
+		       struct user_symbol *out);
 /* Accepts NULL. The types that came from DWARF can no longer be completed. */
 void user_files_free(struct user_files *files);
 

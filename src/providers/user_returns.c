@@ -13,6 +13,11 @@ enum {
 	PLAIN_CODE_LIMIT = 1 << 20
 };
 
+/* The most functions that one call is followed through. */
+enum {
+	RELAY_LIMIT = 8
+};
+
 static enum verdict verdict_of(bool holds)
 {
 	return holds ? VERDICT_YES : VERDICT_NO;
@@ -153,32 +158,103 @@ static bool can_await(struct probe_env *env, const struct user_function *functio
 	       only_plain_callers(env);
 }
 
-/* Returns whether every probe fires at a true return. */
-static bool use_exits(struct probe_env *env, const struct user_function *function,
-		      enum user_return_use use, struct user_returns *out)
+/* The functions that a tail call leads through, each of which may be the one that returns. */
+struct relay {
+	uint64_t callees[RELAY_LIMIT];
+	size_t count;
+};
+
+static bool relay_add(struct relay *relay, const struct user_function *function, uint64_t callee)
 {
+	for (size_t i = 0; i < relay->count; i++)
+		if (relay->callees[i] == callee)
+			return true;
+	/* Back in the function itself, two calls would share one note. */
+	if (!callee || callee == function->address || relay->count == RELAY_LIMIT)
+		return false;
+	relay->callees[relay->count++] = callee;
+	return true;
+}
+
+/* Adds @callee and all that it jumps to. Returns whether each of their returns can be caught. */
+static bool relay_follow(struct probe_env *env, const struct user_function *function,
+			 struct relay *relay, uint64_t callee)
+{
+	struct x86_code *code = &function->file->code;
+	struct relay grown = *relay;
+
+	/* A goroutine's stack may move between the jump and the return. */
+	if (function->is_one_of_many || code->image.is_go || !relay_add(&grown, function, callee))
+		return false;
+	for (size_t i = relay->count; i < grown.count; i++) {
+		const struct x86_body *body = x86_body(code, grown.callees[i]);
+
+		if (body->why_no_exits)
+			return false;
+		vec_each(exit, &body->exits)
+			if (exit->kind == X86_EXIT_TAIL && !can_await(env, function, exit) &&
+			    !relay_add(&grown, function, exit->callee))
+				return false;
+	}
+	*relay = grown;
+	return true;
+}
+
+static void relay_finish(struct probe_env *env, const struct user_function *function,
+			 const struct relay *relay, struct user_returns *out)
+{
+	for (size_t i = 0; i < relay->count; i++) {
+		vec_each(exit, &x86_body(&function->file->code, relay->callees[i])->exits) {
+			if (exit->kind == X86_EXIT_RETURN)
+				vec_push(&out->all, { exit->site, ETR_SITE_TAKES_OVER });
+			else if (exit->kind == X86_EXIT_TAIL && can_await(env, function, exit))
+				vec_push(&out->all,
+					 { exit->site, ETR_SITE_TAKES_OVER | ETR_SITE_RETURNED });
+		}
+	}
+}
+
+/* Returns whether the block runs only at true returns. */
+static bool use_exits_for_block(struct probe_env *env, const struct user_function *function,
+				struct user_returns *out)
+{
+	struct relay relay = { 0 };
 	bool is_exact = true;
 
 	vec_each(exit, &x86_body(&function->file->code, function->address)->exits) {
-		struct user_return at = { .site = exit->site };
+		uint16_t flags = ETR_SITE_TAIL;
 
-		/* The entry fires again at a restart, so a trace needs the call to end there. */
-		if (exit->kind == X86_EXIT_RESTART && use != RETURN_CLOSES_CALL)
+		if (exit->kind == X86_EXIT_RESTART)
 			continue;
-		if (exit->kind != X86_EXIT_RETURN) {
-			at.by_kernel = use != RETURN_CLOSES_CALL && can_await(env, function, exit);
-			at.is_tail = !at.by_kernel;
-		}
-		is_exact = is_exact && !at.is_tail;
-		vec_push(&out->all, at);
+		if (exit->kind == X86_EXIT_RETURN)
+			flags = 0;
+		else if (can_await(env, function, exit))
+			flags = ETR_SITE_RETURNED;
+		else if (relay_follow(env, function, &relay, exit->callee))
+			flags = ETR_SITE_HANDS_OVER;
+		is_exact = is_exact && flags != ETR_SITE_TAIL;
+		vec_push(&out->all, { exit->site, flags });
 	}
+	relay_finish(env, function, &relay, out);
 	return is_exact;
+}
+
+/* The entry fires again after a restart, so the call ends there too. */
+static const char *use_exits_for_trace(const struct user_function *function,
+				       struct user_returns *out)
+{
+	const struct x86_body *body = x86_body(&function->file->code, function->address);
+
+	vec_each(exit, &body->exits)
+		vec_push(&out->all,
+			 { exit->site, exit->kind == X86_EXIT_RETURN ? 0 : ETR_SITE_TAIL });
+	return body->why_no_exits;
 }
 
 static const char *use_kernel(const struct user_function *function, struct user_returns *out)
 {
 	out->all.n = 0;
-	vec_push(&out->all, { .site.address = function->entry, .by_kernel = true });
+	vec_push(&out->all, { .site.address = function->entry, .flags = ETR_SITE_RETURNED });
 	return NULL;
 }
 
@@ -239,7 +315,7 @@ static const char *choose_for_block(struct probe_env *env, const struct user_fun
 {
 	struct x86_code *code = &function->file->code;
 	const char *why = x86_body(code, function->address)->why_no_exits;
-	bool is_exact = !why && use_exits(env, function, use, out);
+	bool is_exact = !why && use_exits_for_block(env, function, out);
 
 	/* The kernel awaits 64 returns at most. A trace makes up for the rest, but a block cannot.
 	 */
@@ -276,8 +352,5 @@ const char *user_returns_choose(struct probe_env *env, const struct user_functio
 		return choose_for_block(env, function, use, out);
 	if (kernel_is_safe(env, function))
 		return use_kernel(function, out);
-	why = x86_body(&file->code, function->address)->why_no_exits;
-	if (!why)
-		use_exits(env, function, use, out);
-	return why;
+	return use_exits_for_trace(function, out);
 }

@@ -4,9 +4,9 @@
 #include "providers/user_files.h"
 
 struct user_return {
+
 	struct x86_site site;
-	bool by_kernel; /* the kernel's return probe, armed at @site */
-	bool is_tail;	/* the probe fires at a jump, before there is a result */
+	uint16_t flags; /* with ETR_SITE_RETURNED, the kernel's return probe is armed at @site */
 };
 
 struct user_returns {
@@ -25,7 +25,9 @@ struct user_function {
 	struct user_file *file;
 	const char *symbol;
 	uint64_t address;
-	uint64_t entry; /* where its entry probe goes */
+	uint64_t entry;	     /* where its entry probe goes */
+	bool is_one_of_many; /* a wildcard matched so many that their callees cannot be probed too
+			      */
 };
 
 /* V8 may copy its built-in code elsewhere, and a breakpoint in the copy would kill the process. */
