@@ -10,4 +10,5 @@ enum {
 	LIMIT_IMPORT_DEPTH = 32, /* #include too */
 	LIMIT_STRING_BYTES = 32768,
 	LIMIT_VALUE_BYTES = 1 << 20,
+	DEFAULT_MAP_KEYS = 65536,
 };

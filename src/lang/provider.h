@@ -64,10 +64,11 @@ struct site_list {
 
 /* What a block asks of its sites, found before type checking. */
 struct probe_needs {
-	bool traces;  /* it calls trace(), so a function's returns are wanted too */
-	bool named;   /* it reads args, argstr or ctx */
-	bool retval;  /* it reads retval, in trace() or not */
-	bool listing; /* -l: only info.probe is wanted, and the signature if @named */
+	bool traces;	 /* it calls trace(), so a function's returns are wanted too */
+	bool named;	 /* it reads args, argstr or ctx */
+	bool retval;	 /* it reads retval, in trace() or not */
+	bool positional; /* it reads argN */
+	bool listing;	 /* -l: only info.probe is wanted, and the signature if @named */
 	/* These two hold for the whole script, so that all blocks on a function get one address. */
 	uint32_t registers; /* bit N: the register at byte 8 * N of pt_regs is read */
 	bool exact_ip;	    /* a stack, `ctx` or the instruction pointer is read */

@@ -1,0 +1,119 @@
+/* `import`: other scripts, headers and folders of them, each read once. */
+#include <dirent.h>
+#include <errno.h>
+#include <libgen.h>
+#include <sys/stat.h>
+
+#include "ctypes/ctypes.h"
+#include "grammar/syntax.h"
+#include "lang/limits.h"
+
+/* Returns whether the file is new. */
+static bool note_file(struct parse_env *env, const struct stat *file)
+{
+	uint64_t identity[2] = { file->st_dev, file->st_ino };
+	void **seen = hash_slot(&env->imported, identity, sizeof(identity));
+	bool is_new = !*seen;
+
+	*seen = env;
+	return is_new;
+}
+
+void import_note(struct parse_env *env, const struct source *source)
+{
+	struct stat file;
+
+	if (stat(source->name, &file) == 0)
+		note_file(env, &file);
+}
+
+static const char *folder_of(struct arena *arena, const char *path)
+{
+	return dirname(arena_strdup(arena, path));
+}
+
+static bool is_script(const char *path)
+{
+	return text_ends(path, ".bt") || text_ends(path, ".etr");
+}
+
+/* etr runs as root, and anyone could put a file in such a folder. */
+static bool refuse_open_folder(struct syntax *syntax, struct span span, const char *folder)
+{
+	struct stat info;
+
+	if (stat(folder, &info) != 0 || !(info.st_mode & S_IWOTH))
+		return false;
+	diag_error(syntax->diags, span,
+		   "refusing to import from %s: the directory is world-writable", folder);
+	return true;
+}
+
+static void import_file(struct syntax *syntax, struct span span, const char *path)
+{
+	struct parse_env *env = syntax->env;
+
+	if (text_ends(path, ".h")) {
+		ctypes_include(env->ctypes, path, span);
+	} else if (!is_script(path)) {
+		diag_error(syntax->diags, span,
+			   "cannot import %s: it is not a .bt, .etr or .h file", path);
+	} else if (env->import_depth >= LIMIT_IMPORT_DEPTH) {
+		diag_error(syntax->diags, span, "imports nest deeper than the limit of %d levels",
+			   LIMIT_IMPORT_DEPTH);
+	} else {
+		const struct source *source = source_read(syntax->diags, span, path);
+
+		env->import_depth++;
+		if (source)
+			parse_script(env, source, syntax->script);
+		env->import_depth--;
+	}
+}
+
+static void import_folder(struct syntax *syntax, struct span span, const char *folder)
+{
+	struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, NULL, alphasort);
+
+	if (count < 0)
+		diag_error(syntax->diags, span, "cannot import %s: %s", folder, strerror(errno));
+	for (int i = 0; i < count; i++) {
+		const char *path = arena_format(syntax->arena, "%s/%s", folder, entries[i]->d_name);
+		struct stat file;
+
+		if ((is_script(path) || text_ends(path, ".h")) && stat(path, &file) == 0 &&
+		    S_ISREG(file.st_mode) && note_file(syntax->env, &file))
+			import_file(syntax, span, path);
+		free(entries[i]);
+	}
+	free((void *)entries);
+}
+
+void import_path(struct syntax *syntax, struct span span, const char *path)
+{
+	const char *beside = folder_of(syntax->arena, syntax->source->name);
+	struct stat file;
+
+	if (text_ends(path, ".bpf.c")) {
+		diag_error(syntax->diags, span,
+			   "importing .bpf.c files is not offered: etr runs no C compiler");
+		return;
+	}
+	if (*path != '/' && !text_is(beside, "."))
+		path = arena_format(syntax->arena, "%s/%s", beside, path);
+	if (stat(path, &file) != 0) {
+		diag_error(syntax->diags, span, "cannot import %s: %s", path, strerror(errno));
+		return;
+	}
+
+	bool is_folder = S_ISDIR(file.st_mode);
+
+	if (refuse_open_folder(syntax, span, is_folder ? path : folder_of(syntax->arena, path)) ||
+	    !note_file(syntax->env, &file))
+		return;
+	if (is_folder)
+		import_folder(syntax, span, path);
+	else
+		import_file(syntax, span, path);
+}

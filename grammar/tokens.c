@@ -1,0 +1,279 @@
+/* The parts of lexing that a pattern cannot say: values of literals, and looking ahead. */
+#include <ctype.h>
+#include <strings.h>
+
+#include "ctypes/ctypes.h"
+#include "grammar/parser.h"
+
+static int digit_value(char c)
+{
+	if (!isxdigit((unsigned char)c))
+		return 16;
+	return isdigit((unsigned char)c) ? c - '0' : tolower((unsigned char)c) - 'a' + 10;
+}
+
+static bool is_c_suffix(const char *suffix)
+{
+	static const char *const suffixes[] = { "", "u", "l", "ul", "lu", "ll", "ull", "llu" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
+		if (strcasecmp(suffix, suffixes[i]) == 0)
+			return true;
+	return false;
+}
+
+/* Reads digits and the `_` between them. Returns whether they fit. */
+static bool read_digits(const char **text, unsigned int base, uint64_t *value)
+{
+	bool fits = true;
+
+	for (*value = 0; digit_value((*text)[**text == '_']) < (int)base; (*text)++)
+		if (**text != '_' && (__builtin_mul_overflow(*value, base, value) ||
+				      __builtin_add_overflow(*value, digit_value(**text), value)))
+			fits = false;
+	return fits;
+}
+
+uint64_t token_integer(struct syntax *syntax, struct span span)
+{
+	const char *text = span_text(syntax->arena, span), *rest = text;
+	unsigned int base = *text == '0' ? 8 : 10;
+	uint64_t value, exponent;
+
+	if (base == 8 && tolower((unsigned char)text[1]) == 'x' && digit_value(text[2]) < 16) {
+		base = 16;
+		rest += 2;
+	}
+
+	bool fits = read_digits(&rest, base, &value);
+
+	if (base == 10 && rest == text + 1 && tolower((unsigned char)*rest) == 'e' &&
+	    digit_value(rest[1]) < 10) {
+		rest++;
+		fits = read_digits(&rest, 10, &exponent);
+		while (fits && exponent--)
+			fits = !__builtin_mul_overflow(value, 10, &value);
+	}
+	if (duration_unit(rest)) {
+		fits = fits && !__builtin_mul_overflow(value, duration_unit(rest), &value);
+	} else if (!is_c_suffix(rest)) {
+		diag_error(syntax->diags, span, "%s is not a valid number", text);
+		if (base == 8 && isdigit((unsigned char)*rest))
+			diag_hint(syntax->diags, "a leading 0 makes a number octal");
+		else if (tolower((unsigned char)*rest) == 'e')
+			diag_hint(syntax->diags, "an exponent follows one digit, as in 4e3");
+		return 0;
+	}
+	if (!fits)
+		diag_error(syntax->diags, span, "%s does not fit in 64 bits", text);
+	return value;
+}
+
+/* Reads what follows a backslash. Returns the byte, or -1. */
+static int read_escape(const char **text)
+{
+	static const char names[] = "ntr\"\\", bytes[] = "\n\t\r\"\\";
+	const char *name = strchr(names, **text);
+	int base = **text == 'x' ? 16 : 8, value = 0, count = 0;
+
+	if (name) {
+		(*text)++;
+		return bytes[name - names];
+	}
+	*text += base == 16;
+	for (; count < (base == 16 ? 2 : 3) && digit_value(**text) < base; count++)
+		value = value * base + digit_value(*(*text)++);
+	if (!count && base == 8)
+		(*text)++;
+	return count && value <= 255 ? value : -1;
+}
+
+const char *token_string(struct syntax *syntax, struct span span)
+{
+	const char *all = span.source->text, *at = all + span.from + 1;
+	char *text = arena_alloc(syntax->arena, span.to - span.from), *out = text;
+
+	while (at < all + span.to - 1) {
+		struct span escape = { span.source, at - all, 0 };
+
+		if (*at != '\\') {
+			*out++ = *at++;
+			continue;
+		}
+		at++;
+
+		int byte = read_escape(&at);
+
+		escape.to = at - all;
+		if (byte >= 0) {
+			*out++ = (char)byte;
+			continue;
+		}
+		diag_error(syntax->diags, escape, "invalid escape %s",
+			   span_text(syntax->arena, escape));
+		diag_hint(syntax->diags,
+			  "the escapes are \\n \\t \\r \\\" \\\\, \\0 to \\377, and \\xHH");
+	}
+	return text;
+}
+
+/* Word processors and web pages put these in place of what was typed. */
+static const char *pasted_character(uint32_t code, char *plain)
+{
+	static const struct {
+		uint32_t first, last;
+		const char *name;
+		char plain;
+	} kinds[] = {
+		{ 0x201c, 0x201f, "typographic quote", '"' },
+		{ 0x2018, 0x201b, "typographic quote", '"' },
+		{ 0x2010, 0x2015, "typographic dash", '-' },
+		{ 0x2212, 0x2212, "typographic dash", '-' },
+		{ 0x2000, 0x200d, "typographic space", ' ' },
+		{ 0x202f, 0x202f, "no-break space", ' ' },
+		{ 0xfeff, 0xfeff, "byte-order mark", ' ' },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (code >= kinds[i].first && code <= kinds[i].last) {
+			*plain = kinds[i].plain;
+			return kinds[i].name;
+		}
+	return NULL;
+}
+
+void token_stray(struct syntax *syntax, struct span span)
+{
+	const char *text = span.source->text + span.from, *name;
+	uint32_t code;
+	char plain;
+
+	if (!utf8_decode(text, span.to - span.from, &code)) {
+		diag_error(syntax->diags, span, "the byte 0x%02x is not valid UTF-8", *text & 0xff);
+	} else if ((name = pasted_character(code, &plain))) {
+		diag_error(syntax->diags, span, "this is a %s (U+%04X)", name, code);
+		diag_hint(syntax->diags, "write a plain '%c'", plain);
+	} else if (code > ' ' && code < 0x7f) {
+		diag_error(syntax->diags, span, "unexpected character '%c'", *text);
+		if (code == '#')
+			diag_hint(syntax->diags,
+				  "comments start with //, and directives stand outside probes");
+	} else {
+		diag_error(syntax->diags, span, "unexpected character U+%04X", code);
+	}
+}
+
+static size_t space_at(const char *text)
+{
+	if (text_starts(text, "\xc2\xa0"))
+		return 2;
+	return isspace((unsigned char)*text) != 0;
+}
+
+static const char *skip_blanks(const char *text)
+{
+	for (;;) {
+		const char *end;
+
+		if (space_at(text))
+			text += space_at(text);
+		else if (text_starts(text, "//"))
+			text += strcspn(text, "\n");
+		else if (text_starts(text, "/*") && (end = strstr(text + 2, "*/")))
+			text = end + 2;
+		else
+			return text;
+	}
+}
+
+const char *token_peek(const struct syntax *syntax, uint32_t offset)
+{
+	return skip_blanks(syntax->source->text + offset);
+}
+
+uint32_t token_point_end(struct syntax *syntax, uint32_t offset)
+{
+	const char *text = syntax->source->text;
+	bool quoted = false, past_provider = false;
+	uint32_t at = offset, code;
+	char plain;
+
+	for (; text[at] && text[at] != '\n'; at++) {
+		char c = text[at];
+		size_t len = utf8_decode(text + at, syntax->source->len - at, &code);
+
+		if (quoted && c == '\\' && text[at + 1])
+			at++;
+		else if (c == '"')
+			quoted = !quoted;
+		else if (quoted)
+			continue;
+		else if (space_at(text + at) || c == ',' || c == '{' ||
+			 (c == '/' && !past_provider))
+			break;
+		else if (len && pasted_character(code, &plain))
+			token_stray(syntax, (struct span){ syntax->source, at, at + len });
+		past_provider |= c == ':';
+	}
+	if (quoted)
+		diag_error(syntax->diags, (struct span){ syntax->source, offset, at },
+			   "a quote in this attach point is not closed");
+	return at;
+}
+
+static bool is_own_type(const char *name)
+{
+	static const char *const names[] = {
+		"int8",	  "int16",  "int32",  "int64",	"uint8",    "uint16",
+		"uint32", "uint64", "string", "buffer", "bool",	    "void",
+		"char",	  "short",  "int",    "long",	"unsigned",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (text_is(name, names[i]))
+			return true;
+	return false;
+}
+
+static bool is_value_name(const struct syntax *syntax, const char *name)
+{
+	vec_each(param, &syntax->macro_params)
+		if (text_is(*param, name))
+			return true;
+	return syntax->env->is_builtin(name);
+}
+
+/* The kernel's types are costly to load, so they are asked only where the text reads both ways. */
+bool token_is_type(struct syntax *syntax, const char *name)
+{
+	const int *recent = syntax->recent;
+	const char *next = token_peek(syntax, syntax->offset), *expansion;
+
+	if (syntax->in_macro_head) {
+		arena_push(syntax->arena, &syntax->macro_params, name);
+		return false;
+	}
+	if (recent[0] == ':' && recent[1] == VARIABLE && recent[2] == LET)
+		return true;
+	if ((recent[0] != '(' && recent[0] != ',') || !*next || !strchr(")*[,", *next) ||
+	    is_value_name(syntax, name))
+		return false;
+	if (is_own_type(name))
+		return true;
+	if (*next == '*') {
+		while (*next == '*')
+			next = skip_blanks(next + 1);
+		return *next == ')' || *next == '[' || *next == ',';
+	}
+	if (*next == ',' || (*next == ')' && (recent[0] == ',' || recent[1] == NAME)))
+		return false;
+	if (*next == ')') {
+		next = skip_blanks(next + 1);
+		if (isalnum((unsigned char)*next) || (*next && strchr("$@\"(_~", *next)))
+			return true;
+		if (!*next || !strchr("*-&+!", *next) || next[1] == '=')
+			return false;
+	}
+	return ctypes_macro(syntax->env->ctypes, name, &expansion) == CMACRO_NONE &&
+	       ctypes_find(syntax->env->ctypes, CTAG_TYPEDEF, name);
+}

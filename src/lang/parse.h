@@ -1,0 +1,19 @@
+/* Source text to syntax trees. grammar/ implements this. */
+#pragma once
+
+#include "base/hash.h"
+#include "lang/ast.h"
+
+struct parse_env {
+	struct diags *diags;
+	struct ctypes *ctypes;
+	/* Whether a name is a builtin's, which makes `(tid) * 2` a product and no cast. */
+	bool (*is_builtin)(const char *name);
+	struct hash imported; /* the files read so far, by device and inode; the owner frees it */
+	unsigned int import_depth;
+};
+
+/* Adds to @script what @source and its imports define. Mistakes become diagnostics. */
+void parse_script(struct parse_env *env, const struct source *source, struct script *script);
+/* NULL if @source is not one expression. */
+struct node *parse_expression(struct parse_env *env, const struct source *source);

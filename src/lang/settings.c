@@ -1,0 +1,219 @@
+/* Settings: one row each. */
+#include "lang/settings.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "lang/limits.h"
+
+enum setting_kind {
+	SETTING_NUMBER,
+	SETTING_BOOL,
+	SETTING_TEXT,
+	SETTING_WORD,
+};
+
+struct setting {
+	const char *name;
+	enum setting_kind kind;
+	size_t offset;
+	uint64_t least, most;
+	const char *const *words;
+	const char *old_name; /* for a bool, the old name means the opposite */
+};
+
+const char *const stack_mode_names[] = { "bpftrace", "perf", "raw", "build_id", NULL };
+static const char *const missing_names[] = { "default", "error", "warn", "ignore", NULL };
+
+#define ROW(field, kind, ...) { #field, kind, offsetof(struct settings, field), __VA_ARGS__ }
+
+static const struct setting table[] = {
+	ROW(max_strlen, SETTING_NUMBER, 1, LIMIT_STRING_BYTES, .old_name = "strlen"),
+	ROW(max_map_keys, SETTING_NUMBER, 1, 1 << 27, .old_name = "map_keys_max"),
+	ROW(max_cat_bytes, SETTING_NUMBER, 0, UINT32_MAX, .old_name = "cat_bytes_max"),
+	ROW(max_probes, SETTING_NUMBER, 1, UINT32_MAX, NULL, NULL),
+	ROW(max_bpf_progs, SETTING_NUMBER, 1, UINT32_MAX, NULL, NULL),
+	ROW(perf_rb_pages, SETTING_NUMBER, 1, 1 << 18, NULL, NULL),
+	ROW(missing_probes, SETTING_WORD, .words = missing_names),
+	ROW(stack_mode, SETTING_WORD, .words = stack_mode_names),
+	ROW(str_trunc_trailer, SETTING_TEXT, .words = NULL),
+	ROW(license, SETTING_TEXT, .words = NULL),
+	ROW(print_maps_on_exit, SETTING_BOOL, .words = NULL),
+	ROW(cpp_demangle, SETTING_BOOL, .old_name = "no_cpp_demangle"),
+	ROW(pid_filter, SETTING_BOOL, .words = NULL),
+};
+
+/* These tune bpftrace's insides, and mean nothing here. */
+static const char *const ignored[] = {
+	"log_size",	   "on_stack_limit", "cache_user_symbols",	"lazy_symbolication",
+	"show_debug_info", "use_blazesym",   "max_type_res_iterations", "symbol_source",
+	"max_ast_nodes",   "unstable_*",
+};
+
+static bool parse_bool(const char *text, bool *value)
+{
+	static const char *const words[] = { "false", "true", "0", "1", "no", "yes", "off", "on" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (strcasecmp(text, words[i]) == 0) {
+			*value = i % 2;
+			return true;
+		}
+	return false;
+}
+
+/* Returns NULL, or what the setting takes. */
+static const char *store(struct arena *arena, const struct setting *row, bool by_old_name,
+			 const char *text, struct settings *out)
+{
+	void *place = (char *)out + row->offset;
+	const char *words = "";
+	uint64_t number;
+	char *end;
+	bool flag;
+
+	switch (row->kind) {
+	case SETTING_NUMBER:
+		errno = 0;
+		number = strtoull(text, &end, 0);
+		if (!isdigit((unsigned char)*text) || *end || errno || number < row->least ||
+		    number > row->most)
+			return arena_format(arena, "a number from %" PRIu64 " to %" PRIu64,
+					    row->least, row->most);
+		*(uint64_t *)place = number;
+		return NULL;
+	case SETTING_BOOL:
+		if (!parse_bool(text, &flag))
+			return "true or false";
+		*(bool *)place = flag != by_old_name;
+		return NULL;
+	case SETTING_TEXT:
+		*(const char **)place = arena_strdup(arena, text);
+		return NULL;
+	default:
+		for (unsigned int i = 0; row->words[i]; i++) {
+			if (strcasecmp(text, row->words[i]) == 0) {
+				*(unsigned int *)place = i;
+				return NULL;
+			}
+			words = arena_format(arena, "%s%s%s", words, i ? ", " : "one of ",
+					     row->words[i]);
+		}
+		return words;
+	}
+}
+
+static char *recased(struct arena *arena, const char *name, int (*change)(int))
+{
+	char *copy = arena_strdup(arena, name);
+
+	for (char *c = copy; *c; c++)
+		*c = (char)change((unsigned char)*c);
+	return copy;
+}
+
+static const char *value_text(struct arena *arena, const struct node *value)
+{
+	switch (value->kind) {
+	case NODE_INT:
+		return arena_format(arena, "%" PRIu64, value->value);
+	case NODE_STRING:
+		return value->text;
+	default:
+		return span_text(arena, value->span);
+	}
+}
+
+static void load_entry(struct diags *diags, const struct node *entry, struct settings *out)
+{
+	const char *name = recased(diags->arena, kid(entry, 0)->name, tolower);
+
+	if (text_starts(name, "bpftrace_") || text_starts(name, "etr_"))
+		name = strchr(name, '_') + 1;
+
+	struct nearest search = { .wanted = name };
+
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+		if (glob_match(ignored[i], name))
+			return;
+	for (const struct setting *row = table; row < table + ARRAY_SIZE(table); row++) {
+		bool by_old_name = row->old_name && text_is(name, row->old_name);
+
+		nearest_offer(&search, row->name);
+		if (!by_old_name && !text_is(name, row->name))
+			continue;
+
+		const char *takes = store(diags->arena, row, by_old_name,
+					  value_text(diags->arena, kid(entry, 1)), out);
+
+		if (takes)
+			diag_error(diags, kid(entry, 1)->span, "%s takes %s", name, takes);
+		return;
+	}
+	diag_error(diags, kid(entry, 0)->span, "unknown setting %s", kid(entry, 0)->name);
+	diag_suggest(diags, search.best);
+}
+
+static void load_variable(struct diags *diags, const char *prefix, const struct setting *row,
+			  bool by_old_name, struct settings *out)
+{
+	const char *name = by_old_name ? row->old_name : row->name;
+	const char *variable =
+		arena_format(diags->arena, "%s%s", prefix, recased(diags->arena, name, toupper));
+	const char *text = getenv(variable);
+	const char *takes = text ? store(diags->arena, row, by_old_name, text, out) : NULL;
+
+	if (takes)
+		diag_error(diags, (struct span){ 0 }, "%s takes %s, not '%s'", variable, takes,
+			   text);
+}
+
+void settings_load(struct diags *diags, const struct script *script, struct settings *out)
+{
+	static const char *const prefixes[] = { "BPFTRACE_", "ETR_" };
+
+	*out = (struct settings){
+		.max_strlen = 1024,
+		.max_map_keys = DEFAULT_MAP_KEYS,
+		.max_cat_bytes = 10240,
+		.str_trunc_trailer = "..",
+		.license = "GPL",
+		.print_maps_on_exit = true,
+		.cpp_demangle = true,
+		.pid_filter = true,
+	};
+	vec_each(entry, &script->settings)
+		load_entry(diags, *entry, out);
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		for (const struct setting *row = table; row < table + ARRAY_SIZE(table); row++) {
+			if (row->old_name)
+				load_variable(diags, prefixes[i], row, true, out);
+			load_variable(diags, prefixes[i], row, false, out);
+		}
+}
+
+struct node *settings_value(struct arena *arena, const struct settings *settings, size_t index,
+			    struct span span)
+{
+	if (index >= ARRAY_SIZE(table))
+		return NULL;
+
+	const struct setting *row = &table[index];
+	const void *place = (const char *)settings + row->offset;
+	struct node *node = node_new(arena, NODE_STRING, span);
+
+	node->label = row->name;
+	if (row->kind == SETTING_TEXT) {
+		node->text = *(const char *const *)place;
+	} else if (row->kind == SETTING_WORD) {
+		node->text = row->words[*(const unsigned int *)place];
+	} else {
+		node->kind = row->kind == SETTING_BOOL ? NODE_BOOL : NODE_INT;
+		node->value =
+			node->kind == NODE_BOOL ? *(const bool *)place : *(const uint64_t *)place;
+	}
+	return node;
+}

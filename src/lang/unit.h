@@ -1,0 +1,107 @@
+/* One compilation as the passes hand it on: handlers, their variables, and the maps they share. */
+#pragma once
+
+#include "lang/builtin.h"
+#include "lang/provider.h"
+
+struct var {
+	const char *name;
+	const struct type *type;
+	const struct type *stored; /* the common type of what this pass of the checker has stored */
+	struct var *merged;	   /* the one that it became when its name was hoisted */
+	bool is_let, has_fixed_type;
+	bool is_hoisted; /* used after its block, so it starts as zero */
+	/* The code generator's: an offset in the frame, or else a register's worth of stack. */
+	uint32_t offset;
+	void *alloca;
+};
+
+struct map_shape {
+	const struct type *key, *value;
+	struct aggregate agg;
+	bool is_stored;
+};
+
+struct map {
+	const char *name;
+	struct map_shape shape;
+	struct map_shape stored; /* what this pass of the checker has seen */
+	bool is_used;
+	bool is_assigned;  /* by more than ++, --, += and -= */
+	bool is_read;	   /* by a probe, so one copy serves all CPUs */
+	bool has_reset;	   /* printed and reset while probes run, so it has two generations */
+	bool lru, percpu;  /* as declared */
+	uint64_t capacity; /* as declared, or 0 */
+	uint32_t index;	   /* in plan.maps */
+	uint32_t drops;	   /* its counter in plan.counters */
+};
+
+/* A block, typed for those of its sites that look alike to it. */
+struct handler {
+	struct node *predicate, *body; /* its own copies */
+	struct span span;	       /* of the attach point */
+	uint32_t block;
+	const struct provider *provider;
+	struct plan_event event;			      /* of its first site */
+	const char *name;				      /* that site's `probe` */
+	const struct signature *signature, *return_signature; /* never NULL */
+	bool opens_call;
+	/* Its probe is absent. It is checked for what it tells of the maps, and never runs. */
+	bool is_orphan;
+	uint32_t probe_capacity, func_capacity; /* of its sites' names; no func is 0 */
+	VEC(uint32_t) sites;			/* indices in plan.sites */
+	VEC(struct var *) vars;
+};
+
+struct step {
+	struct handler *handler;
+	bool closes_call, is_guarded;
+};
+
+/* What runs on one event, in order. Step N has the site after that of step N - 1. */
+struct program {
+	VEC(struct step) steps;
+	VEC(uint32_t) attachments; /* indices in plan.attachments */
+};
+
+/* A getopt() in the script. */
+struct script_option {
+	const char *name, *help, *fallback;
+};
+
+struct unit_options {
+	const char *const *named; /* `--name=value` words */
+	size_t n_named;
+	bool unsafe, warn_on_faults;
+	bool dump_ast, dump_ir, dump_optimised, dump_assembly;
+	bool has_pid, has_command, follows; /* -p, -c, and not --no-follow */
+};
+
+/* What builtins may ask of the machine while they are checked. The driver answers. */
+struct machine {
+	void *context;
+	bool (*kernel_symbol)(void *context, const char *name, uint64_t *address);
+	bool (*kernel_function)(void *context, const char *name);
+	const struct type *(*kernel_struct)(void *context, const char *name);
+	const struct type *(*kernel_variable)(void *context, const char *name);
+	bool (*user_symbol)(void *context, const struct plan_event *event, const char *name,
+			    struct user_symbol *out);
+};
+
+struct unit {
+	struct plan *plan;
+	struct arena *arena; /* the plan's */
+	struct diags *diags;
+	struct ctypes *ctypes;
+	struct builtin_table builtins;
+	struct machine machine;
+	struct unit_options options;
+	struct script script;
+	VEC(struct handler *) handlers;
+	VEC(struct program) programs;
+	VEC(const struct plan_event *) site_events; /* beside plan.sites */
+	VEC(struct etr_operand) operands;
+	VEC(struct map *) maps;
+	VEC(struct script_option) script_options;
+	uint32_t stack_depth; /* the deepest that any stack is taken */
+};
