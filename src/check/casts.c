@@ -1,0 +1,174 @@
+/* Types as a script writes them, and casts. */
+#include "check/check.h"
+
+#include "ctypes/ctypes.h"
+#include "lang/limits.h"
+
+static const struct type *find_own_type(struct checker *ck, const char *name)
+{
+	static const struct {
+		const char *name;
+		const struct type *type;
+	} types[] = {
+		{ "int8", &type_int8 },	    { "int16", &type_int16 },	{ "int32", &type_int32 },
+		{ "int64", &type_int64 },   { "uint8", &type_uint8 },	{ "uint16", &type_uint16 },
+		{ "uint32", &type_uint32 }, { "uint64", &type_uint64 }, { "bool", &type_bool },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if (text_is(name, types[i].name))
+			return types[i].type;
+	if (text_is(name, "string"))
+		return check_long_string(ck, ck->settings->max_strlen);
+	if (text_is(name, "buffer"))
+		return type_buffer(ck->arena, ck->settings->max_strlen);
+	return ctypes_find(ck->unit->ctypes, CTAG_TYPEDEF, name);
+}
+
+static const struct type *check_type_by_name(struct checker *ck, const struct node *node)
+{
+	static const char *const tags[] = { "", "struct ", "union ", "enum " };
+	static const char *const sized[] = { "int8",  "int16",	"int32",  "int64",
+					     "uint8", "uint16", "uint32", "uint64" };
+	enum ctag tag = node->value;
+	const struct type *type = tag == CTAG_TYPEDEF
+					  ? find_own_type(ck, node->name)
+					  : ctypes_find(ck->unit->ctypes, tag, node->name);
+	struct nearest search = { .wanted = node->name };
+
+	if (type)
+		return type;
+	for (size_t i = 0; tag == CTAG_TYPEDEF && i < ARRAY_SIZE(sized); i++)
+		nearest_offer(&search, sized[i]);
+	check_fail(ck, node, "unknown type %s%s", tags[tag], node->name);
+	diag_suggest(ck->diags,
+		     search.best ? search.best : ctypes_nearest(ck->unit->ctypes, tag, node->name));
+	return &type_error;
+}
+
+/* `T[]` has no elements until a cast gives it some. */
+static const struct type *check_array_type(struct checker *ck, struct node *node)
+{
+	const struct type *elem = check_type(ck, kid(node, 0));
+	struct node *count = kid(node, 1);
+	bool is_capacity = kid(node, 0)->kind == NODE_TYPE_NAME &&
+			   (elem->kind == TYPE_STRING || elem->kind == TYPE_BUFFER);
+
+	if (type_is_unknown(elem) || (count && type_is_unknown(check_value(ck, count))))
+		return type_is_unknown(elem) ? elem : count->type;
+	if (!count)
+		return type_array(ck->arena, elem, 0);
+
+	uint64_t most = is_capacity ? LIMIT_STRING_BYTES : LIMIT_VALUE_BYTES / MAX(elem->size, 1);
+
+	if (!count->is_const || !type_is_number(count->type) || !count->value ||
+	    count->value > most)
+		return check_fail(ck, count, "the length must be a constant from 1 to %u",
+				  (unsigned int)most);
+	if (!is_capacity)
+		return type_array(ck->arena, elem, count->value);
+	return elem->kind == TYPE_STRING ? type_string(ck->arena, count->value)
+					 : type_buffer(ck->arena, count->value);
+}
+
+static const struct type *resolve(struct checker *ck, struct node *node)
+{
+	const struct type *type;
+
+	switch (node->kind) {
+	case NODE_TYPE_NAME:
+		return check_type_by_name(ck, node);
+	case NODE_TYPE_POINTER:
+		type = check_type(ck, kid(node, 0));
+		return type_is_unknown(type) ? type : type_pointer(ck->arena, type, SPACE_UNKNOWN);
+	case NODE_TYPE_ARRAY:
+		return check_array_type(ck, node);
+	case NODE_TYPEOF:
+		return check_type(ck, kid(node, 0));
+	case NODE_NAME:
+		type = find_own_type(ck, node->name);
+		break;
+	case NODE_MAP: /* a keyed map named as a whole stands for its key */
+		if (kid(node, 0) || !check_whole_map(ck, node))
+			type = kid(node, 0) ? NULL : &type_error;
+		else if ((type = check_map_shape(node->map)->key)->kind <= TYPE_VOID)
+			type = check_map_value(ck, node, node->map);
+		break;
+	default:
+		type = NULL;
+	}
+	return check_settled(ck, type ? type : check_value(ck, node));
+}
+
+const struct type *check_type(struct checker *ck, struct node *node)
+{
+	return node->type = resolve(ck, node);
+}
+
+uint64_t check_wrap(const struct type *type, uint64_t value)
+{
+	unsigned int spare = 64 - 8 * type->size;
+
+	if (type->kind == TYPE_BOOL)
+		return value != 0;
+	return type->is_signed ? (uint64_t)((int64_t)(value << spare) >> spare)
+			       : value << spare >> spare;
+}
+
+static bool is_integer_array(const struct type *type)
+{
+	return type->kind == TYPE_ARRAY && type_is_number(type->elem);
+}
+
+static const struct type *cast_to_array(struct checker *ck, struct node *node,
+					const struct type *to, const struct type *from)
+{
+	if (!to->count && from->size % to->elem->size == 0)
+		to = type_array(ck->arena, to->elem, from->size / to->elem->size);
+	/* A literal has no width of its own to insist on. */
+	if (to->size == from->size ||
+	    (kid(node, 1)->is_literal && to->size > from->size && to->size <= 8))
+		return to;
+	return check_fail(ck, node, "cannot cast %s to %s: their sizes differ",
+			  check_type_name(ck, from), check_type_name(ck, to));
+}
+
+const struct type *check_cast(struct checker *ck, struct node *node)
+{
+	struct node *operand = kid(node, 1);
+	const struct type *to = check_type(ck, kid(node, 0)), *from = check_value(ck, operand);
+
+	if (type_is_unknown(to) || from->kind == TYPE_ERROR)
+		return type_worse(to, from);
+	if (from->kind == TYPE_PENDING)
+		return type_is_scalar(to) ? to : from;
+	if (type_is_scalar(to) && type_is_scalar(from)) {
+		to = type_in_space(ck->arena, to, from->space);
+		return operand->is_const ? check_constant(node, to, check_wrap(to, operand->value))
+					 : to;
+	}
+	/* As in C, an array in memory stands for its address. So does a struct, in old scripts. */
+	if (to->kind == TYPE_POINTER && operand->inner)
+		return to;
+	if (is_integer_array(to) && (type_is_number(from) || is_integer_array(from)))
+		return cast_to_array(ck, node, to, from);
+	if (type_is_number(to) && is_integer_array(from) && to->size == from->size)
+		return to;
+	if (to->kind == TYPE_BOOL && from->kind == TYPE_STRING)
+		return to;
+	if (to->kind == TYPE_STRING && from->kind == TYPE_STRING && to->size >= from->size)
+		return check_join(ck, node, to, from, 0);
+	/* `(struct s)address` is how scripts of 2019 wrote a pointer. */
+	if (to->kind == TYPE_STRUCT && from->kind == TYPE_INT)
+		return type_pointer(ck->arena, to, from->space);
+	if (type_equal(to, from) && to->kind != TYPE_STRUCT)
+		return to;
+	check_fail(ck, node, "cannot cast %s to %s", check_type_name(ck, from),
+		   check_type_name(ck, to));
+	if (to->kind == TYPE_STRUCT)
+		diag_hint(ck->diags, "cast to a pointer: *(%s *)p copies the struct",
+			  check_type_name(ck, to));
+	else if (to->kind == TYPE_STRING && type_is_scalar(from))
+		diag_hint(ck->diags, "str() reads the string at an address");
+	return &type_error;
+}

@@ -1,0 +1,241 @@
+/* Typing expressions: literals, names and compounds here, and the rest by their subject's file. */
+#include "check/check.h"
+
+#include "ctypes/ctypes.h"
+#include "lang/limits.h"
+
+const struct type *check_fail(struct checker *ck, const struct node *node, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	diag_error(ck->diags, node->span, "%s", arena_vformat(ck->arena, fmt, args));
+	va_end(args);
+	return &type_error;
+}
+
+const char *check_type_name(struct checker *ck, const struct type *type)
+{
+	return type_name(ck->arena, type);
+}
+
+const struct type *check_constant(struct node *node, const struct type *type, uint64_t value)
+{
+	node->is_const = true;
+	node->value = value;
+	return type;
+}
+
+#define ADAPTING(bytes, sign) \
+	{ .kind = TYPE_INT, .size = (bytes), .align = (bytes), .is_signed = (sign), .adapts = true }
+
+const struct type *check_literal(struct node *node, uint64_t value, bool is_negative)
+{
+	static const struct type adapting[] = {
+		ADAPTING(1, true), ADAPTING(2, true),  ADAPTING(4, true),
+		ADAPTING(8, true), ADAPTING(8, false),
+	};
+	uint64_t magnitude = is_negative ? ~value : value;
+	size_t fits = 0;
+
+	while (fits < 4 && magnitude >> (adapting[fits].size * 8 - 1))
+		fits++;
+	node->is_literal = true;
+	return check_constant(
+		node, is_negative ? type_int(adapting[fits].size, true) : &adapting[fits], value);
+}
+
+const struct type *check_text(struct checker *ck, struct node *node, const char *text)
+{
+	if (strlen(text) >= LIMIT_STRING_BYTES)
+		return check_fail(ck, node, "this string is longer than the limit of %d bytes",
+				  LIMIT_STRING_BYTES - 1);
+	node->is_const = node->is_literal = true;
+	node->text = text;
+	return type_string(ck->arena, strlen(text) + 1);
+}
+
+const struct type *check_long_string(struct checker *ck, uint32_t capacity)
+{
+	struct type *type = type_new(ck->arena, TYPE_STRING, capacity);
+
+	type->align = 1;
+	type->may_be_cut = true;
+	return type;
+}
+
+static const struct type *check_name(struct checker *ck, struct node *node)
+{
+	struct nearest search = { .wanted = node->name };
+	uint64_t value;
+
+	if (ck->unit->builtins.find(node->name))
+		return check_fail(ck, node, "%s is a function: write %s()", node->name, node->name);
+
+	const struct type *type = ctypes_enumerator(ck->unit->ctypes, node->name, &value);
+
+	if (type)
+		return check_constant(node, type, value);
+	check_fail(ck, node, "unknown name %s", node->name);
+	ck->unit->builtins.offer(&search);
+	vec_each(macro, &ck->unit->script.macros)
+		nearest_offer(&search, macro->head->name);
+	vec_each(var, &ck->handler->vars)
+		nearest_offer(&search, (*var)->name);
+	diag_suggest(ck->diags, search.best);
+	return &type_error;
+}
+
+static const struct type *check_compound(struct checker *ck, struct node *node)
+{
+	bool is_record = node->kind == NODE_RECORD;
+	struct type *type = type_new(ck->arena, is_record ? TYPE_RECORD : TYPE_TUPLE, 0);
+	const struct type *result = type;
+	struct field twin;
+
+	vec_each(each, &node->kids) {
+		const struct type *elem = check_value(ck, *each);
+
+		if (is_record && type_find_field(type, (*each)->label, &twin))
+			elem = check_fail(ck, *each, "the field %s is named twice", (*each)->label);
+		else if (type->size + type_slot(elem) > LIMIT_VALUE_BYTES)
+			return check_fail(ck, node,
+					  "this value is larger than the limit of %d bytes",
+					  LIMIT_VALUE_BYTES);
+		if (type_is_unknown(elem))
+			result = type_worse(result, elem);
+		type_append(ck->arena, type, is_record ? (*each)->label : NULL, elem);
+	}
+	return result;
+}
+
+static void copy_constant(struct node *node, const struct node *from)
+{
+	node->is_const = from->is_const;
+	node->is_literal = from->is_literal;
+	node->value = from->value;
+	node->text = from->text;
+}
+
+static const struct type *check_choice(struct checker *ck, struct node *node)
+{
+	struct node *condition = kid(node, 0), *yes = kid(node, 1), *no = kid(node, 2);
+
+	check_condition(ck, condition);
+	if (yes && node->is_unused) {
+		check_statement(ck, yes);
+		check_statement(ck, no);
+		return &type_void;
+	}
+
+	const struct type *first = yes ? check_value(ck, yes) : condition->type;
+	const struct type *second = check_value(ck, no);
+
+	if (first->kind == TYPE_ERROR || second->kind == TYPE_ERROR)
+		return &type_error;
+
+	const struct type *type = check_join(ck, node, first, second, 0);
+
+	if (!type)
+		return check_fail(ck, node, "the branches of ?: have different types, %s and %s",
+				  check_type_name(ck, first), check_type_name(ck, second));
+	if (condition->is_const && !type_is_unknown(type))
+		copy_constant(node, !condition->value ? no : yes ? yes : condition);
+	node->is_literal &= condition->is_literal;
+	return type;
+}
+
+static const struct type *check_comptime(struct checker *ck, struct node *node)
+{
+	const struct type *type = check_value(ck, kid(node, 0));
+
+	if (type_is_unknown(type))
+		return type;
+	if (!kid(node, 0)->is_const)
+		return check_fail(ck, kid(node, 0), "comptime needs a constant expression");
+	copy_constant(node, kid(node, 0));
+	return type;
+}
+
+static const struct type *check_kind(struct checker *ck, struct node *node)
+{
+	switch (node->kind) {
+	case NODE_INT:
+		return check_literal(node, node->value, node->is_negative);
+	case NODE_BOOL:
+		node->is_literal = true;
+		return check_constant(node, &type_bool, node->value);
+	case NODE_STRING:
+		return check_text(ck, node, node->text);
+	case NODE_VAR:
+		return check_var(ck, node);
+	case NODE_MAP:
+		return check_map_read(ck, node);
+	case NODE_NAME:
+		return check_name(ck, node);
+	case NODE_CALL:
+		return check_call(ck, node);
+	case NODE_UNARY:
+		return node->op == OP_DEREF ? check_deref(ck, node) : check_unary(ck, node);
+	case NODE_BINARY:
+		return check_binary(ck, node);
+	case NODE_STEP:
+		return check_assignment(ck, node);
+	case NODE_CHOICE:
+		return check_choice(ck, node);
+	case NODE_CAST:
+		return check_cast(ck, node);
+	case NODE_FIELD:
+		return check_field(ck, node);
+	case NODE_INDEX:
+		return check_index(ck, node);
+	case NODE_TUPLE:
+	case NODE_RECORD:
+		return check_compound(ck, node);
+	case NODE_COMPTIME:
+		return check_comptime(ck, node);
+	case NODE_BLOCK:
+		return check_block(ck, node);
+	case NODE_IF:
+		return check_if(ck, node);
+	default:
+		return check_fail(ck, node, "expected a value, but this is a type");
+	}
+}
+
+const struct type *check_expr(struct checker *ck, struct node *node)
+{
+	node->is_const = node->is_literal = false;
+	ck->weight += ck->repeats;
+	node->type = check_kind(ck, node);
+	if (type_is_unknown(node->type))
+		node->is_const = node->is_literal = false;
+	return node->type;
+}
+
+const struct type *check_value(struct checker *ck, struct node *node)
+{
+	if (check_expr(ck, node)->kind != TYPE_VOID)
+		return node->type;
+	if (node->kind == NODE_CALL)
+		check_fail(ck, node, "%s() has no value", node->name);
+	else
+		check_fail(ck, node, "this has no value");
+	if (node->kind == NODE_BLOCK && !node->has_value)
+		diag_hint(ck->diags,
+			  "a block's value is its last expression, with no ';' after it");
+	return node->type = &type_error;
+}
+
+void check_condition(struct checker *ck, struct node *node)
+{
+	const struct type *type = check_value(ck, node);
+
+	if (type_is_unknown(type) || type_is_scalar(type))
+		return;
+	node->type = check_fail(ck, node, "a condition is an integer, a bool or a pointer, not %s",
+				check_type_name(ck, type));
+	node->is_const = false;
+	if (type->kind == TYPE_STRING)
+		diag_hint(ck->diags, "compare it with \"\"");
+}

@@ -1,0 +1,175 @@
+/* Typing maps: their declarations, keys, values and aggregations. A scalar map's key is void. */
+#include "check/check.h"
+
+static const char *const aggregation_names[] = {
+	[AGG_NONE] = "plain values", [AGG_COUNT] = "count()", [AGG_SUM] = "sum()",
+	[AGG_MIN] = "min()",	     [AGG_MAX] = "max()",     [AGG_AVG] = "avg()",
+	[AGG_STATS] = "stats()",     [AGG_HIST] = "hist()",   [AGG_LHIST] = "lhist()",
+	[AGG_TSERIES] = "tseries()",
+};
+
+static struct map *find_map(struct checker *ck, struct node *node)
+{
+	void **slot = hash_slot_text(&ck->maps, node->name);
+
+	if (!*slot) {
+		struct map *map = arena_new(ck->arena, struct map);
+
+		map->name = node->name;
+		map->shape.key = map->shape.value = &type_pending;
+		map->stored = map->shape;
+		arena_push(ck->arena, &ck->unit->maps, map);
+		*slot = map;
+	}
+	return node->map = *slot;
+}
+
+static void declare_map(struct checker *ck, struct node *target, const struct node *call)
+{
+	static const char *const kinds[] = { "hash", "lruhash", "percpuhash", "percpulruhash" };
+	struct map *map = find_map(ck, target);
+	size_t kind = 0;
+
+	while (kind < ARRAY_SIZE(kinds) &&
+	       (call->kind != NODE_CALL || !text_is(call->name, kinds[kind])))
+		kind++;
+	if (map->capacity) {
+		check_fail(ck, target, "%s is already declared", map->name);
+	} else if (kind == ARRAY_SIZE(kinds)) {
+		check_fail(ck, call, "a map is a hash, lruhash, percpuhash or percpulruhash");
+	} else if (call->kids.n != 1 || kid(call, 0)->kind != NODE_INT || !kid(call, 0)->value ||
+		   kid(call, 0)->value > 1 << 27) {
+		check_fail(ck, call, "%s() takes a capacity from 1 to %d", call->name, 1 << 27);
+	} else {
+		map->capacity = kid(call, 0)->value;
+		map->lru = kind & 1;
+		map->percpu = kind & 2;
+	}
+}
+
+void check_declare_maps(struct checker *ck)
+{
+	vec_each(entry, &ck->unit->script.maps)
+		declare_map(ck, kid(*entry, 0), kid(*entry, 1));
+}
+
+const struct map_shape *check_map_shape(const struct map *map)
+{
+	return map->shape.value->kind == TYPE_PENDING && map->stored.is_stored ? &map->stored
+									       : &map->shape;
+}
+
+/* The first pass cannot know of a store further down, but it is never the one that is heard. */
+bool check_refuse_unstored(struct checker *ck, const struct node *at, const struct map *map)
+{
+	struct nearest search = { .wanted = map->name };
+
+	if (check_map_shape(map)->is_stored)
+		return false;
+	vec_each(other, &ck->unit->maps)
+		if ((*other)->shape.is_stored)
+			nearest_offer(&search, (*other)->name);
+	check_fail(ck, at, "the map %s is undefined: nothing stores to it", map->name);
+	diag_suggest(ck->diags, search.best);
+	return true;
+}
+
+struct map *check_whole_map(struct checker *ck, struct node *node)
+{
+	if (node->kind != NODE_MAP || kid(node, 0)) {
+		check_fail(ck, node, "expected a whole map, such as @name");
+		return NULL;
+	}
+
+	struct map *map = find_map(ck, node);
+
+	map->is_used = true;
+	node->type = &type_void;
+	return check_refuse_unstored(ck, node, map) ? NULL : map;
+}
+
+struct map *check_map_element(struct checker *ck, struct node *node, struct node *key)
+{
+	struct map *map = find_map(ck, node);
+	const struct type *known = map->stored.key, *type = key ? check_value(ck, key) : &type_void;
+
+	map->is_used = true;
+	if (type->kind == TYPE_ERROR && ck->handler->is_orphan)
+		return map;
+
+	const struct type *common = check_join(ck, key ? key : node, known, type, JOIN_KEYS);
+
+	if (common)
+		map->stored.key = common;
+	else if (!key)
+		check_fail(ck, node, "%s has keys of type %s, but is used here without one",
+			   map->name, check_type_name(ck, known));
+	else if (known->kind == TYPE_VOID)
+		check_fail(ck, node, "%s is a scalar map, but is used here with a key", map->name);
+	else
+		check_fail(ck, key, "%s has keys of type %s, and cannot also have %s", map->name,
+			   check_type_name(ck, known), check_type_name(ck, type));
+	return map;
+}
+
+const struct type *check_map_value(struct checker *ck, const struct node *at, struct map *map)
+{
+	const struct map_shape *shape = check_map_shape(map);
+
+	map->is_read = true;
+	if (shape->agg.kind >= AGG_STATS) {
+		check_fail(ck, at, "%s holds %s, which has no single value to read", map->name,
+			   aggregation_names[shape->agg.kind]);
+		diag_hint(ck->diags, "print(%s) shows it", map->name);
+		return &type_error;
+	}
+	return check_settled(ck,
+			     shape->value->kind == TYPE_PENDING ? check_unknown(ck) : shape->value);
+}
+
+const struct type *check_map_read(struct checker *ck, struct node *node)
+{
+	struct map *map = check_map_element(ck, node, kid(node, 0));
+
+	/* Pending, where the store may only be further down: an error would spread. */
+	if (check_refuse_unstored(ck, node, map))
+		return ck->assumes_zero ? &type_error : check_unknown(ck);
+	return check_map_value(ck, node, map);
+}
+
+static bool same_buckets(const struct aggregate *a, const struct aggregate *b)
+{
+	return a->buckets == b->buckets && a->lo == b->lo && a->hi == b->hi && a->step == b->step &&
+	       a->period == b->period && a->fold == b->fold;
+}
+
+void check_map_store(struct checker *ck, const struct node *at, struct map *map,
+		     const struct type *type, const struct aggregate *agg, unsigned int flags)
+{
+	struct map_shape *shape = &map->stored;
+
+	if (shape->is_stored && shape->agg.kind != agg->kind) {
+		check_fail(ck, at, "%s holds %s, and cannot also hold %s", map->name,
+			   aggregation_names[shape->agg.kind], aggregation_names[agg->kind]);
+		return;
+	}
+	if (type_is_unknown(shape->value))
+		shape->agg = *agg;
+	else if (!type_is_unknown(type) && !same_buckets(&shape->agg, agg))
+		check_fail(ck, at, "%s holds a %s with other parameters", map->name,
+			   aggregation_names[agg->kind]);
+	shape->is_stored = true;
+	if (map->percpu && !agg->kind)
+		check_fail(ck, at, "%s is declared per-CPU, which is for aggregations", map->name);
+	if (type->kind == TYPE_ERROR && ck->handler->is_orphan)
+		return;
+
+	const struct type *common =
+		check_join(ck, at, shape->value, type, agg->kind ? JOIN_QUIET : flags);
+
+	if (common)
+		shape->value = common;
+	else
+		check_fail(ck, at, "%s holds %s, and cannot also hold %s", map->name,
+			   check_type_name(ck, shape->value), check_type_name(ck, type));
+}

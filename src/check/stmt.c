@@ -1,0 +1,181 @@
+/* Typing blocks, branches and loops. */
+#include "check/check.h"
+
+#include "lang/limits.h"
+
+const struct type *check_block(struct checker *ck, struct node *node)
+{
+	bool has_value = node->has_value && !node->is_unused;
+
+	for (size_t i = 0; i + has_value < node->kids.n; i++)
+		check_statement(ck, kid(node, i));
+	return has_value ? check_expr(ck, vec_last(&node->kids)) : &type_void;
+}
+
+static const struct type *check_branch(struct checker *ck, const struct node *node,
+				       struct node *branch)
+{
+	if (!branch)
+		return &type_void;
+	branch->is_unused = node->is_unused;
+	return check_expr(ck, branch);
+}
+
+const struct type *check_if(struct checker *ck, struct node *node)
+{
+	struct node *condition = kid(node, 0);
+
+	check_condition(ck, condition);
+	if (condition->kind == NODE_COMPTIME)
+		return condition->is_const
+			       ? check_branch(ck, node, kid(node, condition->value ? 1 : 2))
+			       : condition->type;
+
+	const struct type *yes = check_branch(ck, node, kid(node, 1));
+	const struct type *no = check_branch(ck, node, kid(node, 2));
+
+	if (node->is_unused)
+		return &type_void;
+	if (yes->kind == TYPE_ERROR || no->kind == TYPE_ERROR)
+		return &type_error;
+	if (!kid(node, 2))
+		return check_fail(ck, node, "an if with no else has no value");
+
+	const struct type *type = check_join(ck, node, yes, no, 0);
+
+	if (type)
+		return type;
+	return check_fail(ck, node, "the branches of this if have different types, %s and %s",
+			  check_type_name(ck, yes), check_type_name(ck, no));
+}
+
+static void check_loop_body(struct checker *ck, struct node *loop)
+{
+	if (++ck->loops == LIMIT_LOOP_NESTING + 1)
+		check_fail(ck, loop, "loops nest deeper than the limit of %d levels",
+			   LIMIT_LOOP_NESTING);
+	if (loop->kind == NODE_WHILE)
+		check_condition(ck, kid(loop, 0));
+	check_statement(ck, vec_last(&loop->kids));
+	ck->loops--;
+}
+
+static const struct type *check_range(struct checker *ck, struct node *node)
+{
+	for (size_t i = 1; i <= 2; i++) {
+		struct node *bound = kid(node, i);
+
+		if (!type_is_unknown(check_value(ck, bound)) && !type_is_number(bound->type))
+			bound->type =
+				check_fail(ck, bound, "the bounds of a range are integers, not %s",
+					   check_type_name(ck, bound->type));
+	}
+	node->common = check_join(ck, node, kid(node, 1)->type, kid(node, 2)->type, 0);
+	return check_settled(ck, node->common);
+}
+
+static const struct type *check_entries(struct checker *ck, struct node *node)
+{
+	struct node *source = kid(node, 1);
+
+	if (source->kind != NODE_MAP || kid(source, 0))
+		return check_fail(ck, source, "for takes a whole map, or a range such as 0..10");
+
+	struct map *map = check_whole_map(ck, source);
+
+	if (!map)
+		return &type_error;
+
+	const struct type *key = check_map_shape(map)->key,
+			  *value = check_map_value(ck, source, map);
+
+	if (type_is_unknown(value))
+		return value;
+	if (key->kind == TYPE_VOID)
+		return check_fail(ck, source, "%s has no keys to loop over", map->name);
+	if (type_is_unknown(key))
+		key = key->kind == TYPE_ERROR ? key : check_unknown(ck);
+	if (type_is_unknown(key))
+		return key;
+
+	struct type *entry = type_new(ck->arena, TYPE_TUPLE, 0);
+
+	type_append(ck->arena, entry, NULL, check_settled(ck, key));
+	type_append(ck->arena, entry, NULL, value);
+	return node->common = entry;
+}
+
+static void check_for(struct checker *ck, struct node *node)
+{
+	const struct type *type =
+		node->kind == NODE_FOR_RANGE ? check_range(ck, node) : check_entries(ck, node);
+
+	check_var_store(ck, kid(node, 0), node, type, 0);
+	check_loop_body(ck, node);
+}
+
+static void check_unroll(struct checker *ck, struct node *node)
+{
+	struct node *count = kid(node, 0);
+	size_t repeats = ck->repeats, before = ck->weight;
+	bool known = !type_is_unknown(check_value(ck, count));
+
+	if (known && (!count->is_const || !type_is_number(count->type)))
+		check_fail(ck, count, "unroll() needs a constant integer");
+	else if (known && (!count->value || count->value > LIMIT_UNROLL))
+		check_fail(ck, count, "the count of unroll() must be from 1 to the limit of %d",
+			   LIMIT_UNROLL);
+	else if (known)
+		ck->repeats = MIN(repeats * count->value, LIMIT_NODES + 1);
+	check_statement(ck, kid(node, 1));
+	ck->repeats = repeats;
+	if (repeats == 1 && before <= LIMIT_NODES && ck->weight > LIMIT_NODES)
+		check_fail(ck, node, "unrolled, the script passes the limit of %d nodes",
+			   LIMIT_NODES);
+}
+
+static void check_return(struct checker *ck, struct node *node)
+{
+	struct node *value = kid(node, 0);
+
+	if (value && !type_is_unknown(check_value(ck, value)) && !type_is_number(value->type))
+		check_fail(ck, value, "a probe returns an integer or nothing, not %s",
+			   check_type_name(ck, value->type));
+}
+
+void check_statement(struct checker *ck, struct node *node)
+{
+	node->is_unused = true;
+	switch (node->kind) {
+	case NODE_ASSIGN:
+		check_assignment(ck, node);
+		break;
+	case NODE_DISCARD:
+		check_expr(ck, kid(node, 0));
+		break;
+	case NODE_LET:
+		check_let(ck, node);
+		break;
+	case NODE_WHILE:
+		check_loop_body(ck, node);
+		break;
+	case NODE_UNROLL:
+		check_unroll(ck, node);
+		break;
+	case NODE_FOR_RANGE:
+	case NODE_FOR_MAP:
+		check_for(ck, node);
+		break;
+	case NODE_BREAK:
+	case NODE_CONTINUE:
+		if (!ck->loops)
+			check_fail(ck, node, "%s is outside a loop",
+				   node->kind == NODE_BREAK ? "break" : "continue");
+		break;
+	case NODE_RETURN:
+		check_return(ck, node);
+		break;
+	default:
+		check_expr(ck, node);
+	}
+}
