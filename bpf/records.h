@@ -83,11 +83,13 @@ struct etr_open_call {
 struct etr_state {
 	__u32 stopped; /* set by exit() or user space; then only END runs */
 	__u32 exit_code;
-	__u64 start_ns;	  /* CLOCK_BOOTTIME when tracing began, for `elapsed` */
-	__u32 self_pid;	  /* etr */
-	__u32 child_pid;  /* the -c command, or 0 */
-	__u32 pid_offset; /* of `pid` and then `tgid` in task_struct; set by etr_find_pid() */
-	__u32 deferred;	  /* some action's `deferred` counter has grown; user space clears this */
+	__u64 start_ns;	   /* CLOCK_BOOTTIME when tracing began, for `elapsed` */
+	__u32 self_pid;	   /* etr */
+	__u32 child_pid;   /* the -c command, or 0 */
+	__u32 pid_offset;  /* of `pid` and then `tgid` in task_struct; set by etr_find_pid() */
+	__u32 pidns_level; /* the depth of etr's PID namespace, */
+	__u64 pidns;	   /* and its address; set there too, if it is not the initial one */
+	__u32 deferred;	   /* some action's `deferred` counter has grown; user space clears this */
 };
 
 /* The map etr_targets has a bit for each process and thread id that -c or -p admits. */
@@ -102,6 +104,7 @@ enum etr_counter {
 	ETR_LOST_STRINGS,  /* max_strlen cut a string */
 	ETR_LOST_STACKS,   /* a stack could not be taken or kept */
 	ETR_LOST_CALLS,	   /* no room to remember an open call */
+	ETR_LOST_FORKS,	   /* the ring had no room to tell of a new target */
 	ETR_OWN_COUNTERS,
 };
 

@@ -24,6 +24,7 @@ extern struct store etr_ring, etr_scratch, etr_sites, etr_operands, etr_stacks;
 /* One-entry arrays, addressed directly. */
 extern struct etr_state etr_state;
 extern __u64 etr_counters[];
+extern const __u64 etr_zeros[];
 extern __u64 etr_targets[ETR_PID_LIMIT / 64];
 
 /* Constants of one compilation, which the optimiser folds. */
@@ -32,6 +33,13 @@ extern const struct etr_target etr_target;
 static inline void etr_count(__u64 counter)
 {
 	__sync_fetch_and_add(&etr_counters[counter], 1);
+}
+
+/* MIN(), in a form that the optimiser cannot rearrange into one that the verifier cannot follow. */
+static inline __u64 etr_at_most(__u64 value, __u64 most)
+{
+	asm volatile("if %0 <= %1 goto +1\n%0 = %1" : "+r"(value) : "r"(most));
+	return value;
 }
 
 /* process.bpf.c. Ids are those of etr's PID namespace, and 0 for a task outside it. */
@@ -43,3 +51,4 @@ const struct etr_site *etr_site(__u64 site); /* NULL never happens, but must be 
 
 /* memory.bpf.c. A failed read gives zeros and is counted. @how is enum etr_access. */
 __u64 etr_read(void *to, __u64 size, __u64 from, __u64 how);
+void etr_zero(void *to, __u64 size);

@@ -6,13 +6,14 @@
 /* All words, so that the code generator can define it as an array. */
 struct etr_target {
 	__u64 has_target; /* -c or -p */
-	__u64 ring_bytes;
-	/* The depth of etr's PID namespace is found at run time; the rest is 0 in the initial one.
+	__u64 follows;	  /* its child processes are targets too */
+	__u64 scratch_groups,
+		scratch_slots; /* groups of frames, and how many each has: 64 at most */
+	/* All 0 in the initial PID namespace. Elsewhere, offsets in task_struct and in struct pid.
 	 */
-	__u64 pidns_inode;
-	__u64 task_thread_pid, task_group_leader; /* offsets in task_struct */
-	__u64 pid_level, pid_numbers;		  /* in struct pid */
-	__u64 upid_size, upid_ns, pidns_inum;
+	__u64 in_pid_namespace;
+	__u64 task_thread_pid, task_group_leader;
+	__u64 pid_level, pid_numbers;
 };
 
 /* How to read memory. */
@@ -27,4 +28,20 @@ enum etr_access {
 enum etr_trace_flag {
 	ETR_TRACE_SELECTIVE = 1, /* a predicate or a branch may pass over the trace() */
 	ETR_TRACE_USER = 2,	 /* the context is a process's registers */
+};
+
+/* The most rounds that the kernel lets one loop run. */
+#define ETR_MAX_ROUNDS (1 << 23)
+
+/* How often an update is tried again while others keep getting in between. */
+#define ETR_MAX_TRIES 32
+
+/* A scratch frame starts with a word of scratch.bpf.c's. */
+#define ETR_FRAME_HEADER 8
+
+/* How a sample goes into a struct etr_tally. */
+enum etr_fold {
+	ETR_FOLD_LATEST,
+	ETR_FOLD_TOTAL,
+	ETR_FOLD_LARGEST,
 };

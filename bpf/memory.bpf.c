@@ -1,0 +1,114 @@
+/* Reading the kernel's and the process's memory. The readers return whether they failed. */
+#include "support.h"
+
+enum {
+	PAGE_BYTES = 4096
+};
+
+static __always_inline bool is_user(__u64 address, __u64 how)
+{
+	how &= ~ETR_MAY_SLEEP;
+	return how == ETR_BY_ADDRESS ? (__s64)address >= 0 : how == ETR_USER;
+}
+
+static __always_inline __u64 counted(bool failed)
+{
+	if (failed)
+		etr_count(ETR_LOST_READS);
+	return failed;
+}
+
+/* BPF has no memset(), but a failed read clears its destination. */
+void etr_zero(void *to, __u64 size)
+{
+	bpf_probe_read_kernel(to, size, NULL);
+}
+
+__u64 etr_read(void *to, __u64 size, __u64 from, __u64 how)
+{
+	if (!is_user(from, how))
+		return counted(bpf_probe_read_kernel(to, size, (const void *)from));
+	if (!bpf_probe_read_user(to, size, (const void *)from))
+		return 0;
+	return counted(!(how & ETR_MAY_SLEEP) || bpf_copy_from_user(to, size, (const void *)from));
+}
+
+/* Faults in one page after another until the string can be read. */
+static __always_inline long read_user_string(char *to, __u64 size, __u64 most, __u64 from,
+					     __u64 how)
+{
+	long len = bpf_probe_read_user_str(to, size, (const void *)from);
+
+	if (!(how & ETR_MAY_SLEEP))
+		return len;
+	for (__u64 page = 0; len < 0 && page < most / PAGE_BYTES + 2; page++) {
+		__u64 at = page ? (from & -(__u64)PAGE_BYTES) + page * PAGE_BYTES : from;
+
+		if (bpf_copy_from_user(to, 1, (const void *)at))
+			break;
+		len = bpf_probe_read_user_str(to, size, (const void *)from);
+	}
+	return len;
+}
+
+/*
+ * Reads at most @chars bytes of a string into a zeroed slot that has room for @most and a NUL.
+ * With @cuts, a string that fills those @most is cut by one, and marked.
+ */
+__u64 etr_read_string(char *to, __u64 chars, __u64 most, __u64 cuts, __u64 from, __u64 how)
+{
+	__u64 size = etr_at_most(chars, most) + 1;
+	long len = is_user(from, how) ? read_user_string(to, size, most, from, how)
+				      : bpf_probe_read_kernel_str(to, size, (const void *)from);
+
+	if (cuts && len == (long)most + 1) {
+		to[most - 1] = '\0';
+		to[most] = ETR_STRING_CUT;
+		etr_count(ETR_LOST_STRINGS);
+	}
+	return counted(len < 0);
+}
+
+/* Reads an array of strings that a null pointer ends. An empty string marks the end of the copy. */
+void etr_read_words(char *to, __u64 count, __u64 size, __u64 from, __u64 how)
+{
+	for (__u64 i = 0; i < count; i++, to += size) {
+		__u64 word;
+
+		etr_read(&word, sizeof(word), from + i * sizeof(word), how);
+		if (!word) {
+			*to = '\0';
+			return;
+		}
+		etr_read_string(to, size - 1, size - 1, false, word, how);
+	}
+}
+
+/* Fills a zeroed buffer. */
+__u64 etr_read_buffer(struct etr_buffer *to, __u64 len, __u64 most, __u64 from, __u64 how)
+{
+	to->len = len = etr_at_most(len, most);
+	return etr_read(to->data, len, from, how);
+}
+
+/* The verifier allows little arithmetic on what it knows to be a pointer. It forgets in a copy. */
+__u64 etr_address_of(const void *pointer)
+{
+	__u64 address;
+
+	bpf_probe_read_kernel(&address, sizeof(address), (const void *)&pointer);
+	return address;
+}
+
+/* Copies by way of @room, which holds @most bytes. Returns whether all of them were written. */
+__u64 etr_write_user(__u64 to, __u64 from, __u64 len, __u64 most, void *room, __u64 how)
+{
+	if (len > most)
+		return 0;
+
+	/* Older verifiers know that a size is not zero only from a sum such as this. */
+	__u64 size = etr_at_most(len - 1, most - 1) + 1;
+
+	return len && !etr_read(room, size, from, how) &&
+	       !bpf_probe_write_user((void *)to, room, size);
+}

@@ -1,0 +1,35 @@
+/*
+ * Stacks are kept in a hash of etr's own, under a hash of their frames: a sleepable program may not
+ * use the kernel's stack map, and that map loses a stack whenever two share a bucket.
+ */
+#include "support.h"
+
+/* @frames is zeroed, and as large as a value of etr_stacks. */
+void etr_take_stack(void *ctx, struct etr_stack *stack, __u64 *frames, __u64 depth, __u64 is_user)
+{
+	long size =
+		bpf_get_stack(ctx, frames, depth * sizeof(*frames), is_user ? BPF_F_USER_STACK : 0);
+	__u64 id = is_user;
+
+	*stack = (struct etr_stack){ 0 };
+	/* A sample in user space has no kernel stack, and a kernel thread no user stack. */
+	if (size <= 0)
+		return;
+	for (__u64 i = 0; i < depth && frames[i]; i++) {
+		id = (id ^ frames[i]) * 0x9e3779b97f4a7c15;
+		id ^= id >> 29;
+	}
+	id |= 1;
+	if (!bpf_map_lookup_elem(&etr_stacks, &id)) {
+		long err = bpf_map_update_elem(&etr_stacks, &id, frames, BPF_NOEXIST);
+
+		if (err && err != -EEXIST) {
+			etr_count(ETR_LOST_STACKS);
+			return;
+		}
+	}
+	stack->id = id;
+	stack->frames = (__u64)size / sizeof(*frames);
+	if (is_user)
+		stack->pid = etr_pid_tgid() >> 32;
+}
