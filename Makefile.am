@@ -1,7 +1,7 @@
 # One non-recursive build. Each top folder lists its own files in local.am.
 
 AM_CPPFLAGS = -D_GNU_SOURCE -iquote $(srcdir)/runtime -iquote $(srcdir)/src -iquote $(srcdir)/bpf \
-	-iquote . $(LLVM_CPPFLAGS)
+	-iquote . -iquote $(srcdir) $(LLVM_CPPFLAGS)
 AM_CFLAGS = -std=gnu11 $(WARNINGS) $(SANITIZERS) -ffunction-sections -fdata-sections
 AM_LDFLAGS = -Wl,--as-needed -Wl,--gc-sections
 ARFLAGS = cr
@@ -16,6 +16,7 @@ EXTRA_DIST = LICENSE
 dist_man_MANS = man/etr.1 man/etr-lang.7
 
 include runtime/local.am
+include grammar/local.am
 include src/local.am
 include bpf/local.am
 include tests/local.am

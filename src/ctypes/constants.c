@@ -165,3 +165,15 @@ const char *cconstant(struct arena *arena, const char *name)
 		return NULL;
 	return arena_format(arena, row->is_positive ? "%" PRIu64 : "%" PRId64, row->value);
 }
+
+const char *ctypes_constant_name(const char *prefix, uint64_t value)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(system_constants); i++) {
+		const struct system_constant *row = &system_constants[i];
+
+		if ((uint64_t)row->value == value && row->is_constant &&
+		    text_starts(row->name, prefix))
+			return row->name + strlen(prefix);
+	}
+	return NULL;
+}

@@ -63,3 +63,6 @@ enum cmacro_kind {
  * ENOENT) are macros too. This never loads the kernel's types.
  */
 enum cmacro_kind ctypes_macro(struct ctypes *ctypes, const char *name, const char **text);
+
+/* What follows @prefix in the name of a built-in constant with this value, or NULL. */
+const char *ctypes_constant_name(const char *prefix, uint64_t value);

@@ -41,6 +41,8 @@ bool kernel_point_name(struct probe_env *env, const struct point *point, const c
 /* Reports a point that has the wrong shape. @form is what follows the provider's name. */
 void kernel_point_malformed(struct probe_env *env, const struct point *point, const char *form,
 			    const char *example);
+/* Sets the period or the frequency from `hz:99`, `ms:10` or `10ms`. Otherwise reports. */
+bool profile_read_rate(struct probe_env *env, const struct point *point, struct plan_event *event);
 /* Decimal, or hexadecimal after 0x, or with an exponent as in 1e6. */
 bool kernel_point_number(const char *text, uint64_t *value);
 

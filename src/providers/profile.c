@@ -22,6 +22,17 @@ static bool read_rate(const struct point *point, struct plan_event *event)
 	       event->period >= 1000;
 }
 
+bool profile_read_rate(struct probe_env *env, const struct point *point, struct plan_event *event)
+{
+	if (read_rate(point, event))
+		return true;
+	kernel_point_malformed(
+		env, point,
+		"UNIT:N, where UNIT is hz, s, ms or us, or with a duration of 1us or more",
+		"hz:99");
+	return false;
+}
+
 static void expand(struct probe_env *env, const struct point *point,
 		   const struct probe_needs *needs __attribute__((unused)), struct site_list *out)
 {
@@ -29,11 +40,8 @@ static void expand(struct probe_env *env, const struct point *point,
 				    .config = PERF_COUNT_SW_CPU_CLOCK };
 	const char *probe = "profile";
 
-	if (!read_rate(point, &event)) {
-		kernel_point_malformed(env, point, "UNIT:N, where UNIT is hz, s, ms or us",
-				       "hz:99");
+	if (!profile_read_rate(env, point, &event))
 		return;
-	}
 	vec_each(part, &point->parts)
 		probe = arena_format(env->arena, "%s:%s", probe, *part);
 	vec_push(&out->sites, kernel_site(event, probe, NULL));

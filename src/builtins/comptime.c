@@ -1,0 +1,252 @@
+/* What is answered while the script is compiled. */
+#include "builtins/builtins.h"
+
+#include <inttypes.h>
+
+#include "check/expand.h"
+
+/* A tuple has a slot for each element, but its size is given as C would lay it out. */
+static uint32_t c_size(const struct type *type, uint32_t *align)
+{
+	uint32_t size = 0;
+
+	type_complete(type);
+	*align = type->align;
+	if (type->kind != TYPE_TUPLE && type->kind != TYPE_RECORD)
+		return type->size;
+	*align = 1;
+	vec_each(field, &type->fields) {
+		uint32_t own_align, own = c_size(field->type, &own_align);
+
+		size = ROUND_UP(size, own_align) + own;
+		*align = MAX(*align, own_align);
+	}
+	return ROUND_UP(size, *align);
+}
+
+static const struct type *sizeof_check(struct checker *ck, struct node *call)
+{
+	const struct type *type = kid(call, 0)->type;
+	uint32_t align, size = c_size(type, &align);
+
+	if (type->is_opaque)
+		return check_fail(ck, kid(call, 0), "%s is declared, but its size is unknown",
+				  check_type_name(ck, type));
+	return check_literal(call, size, false);
+}
+
+/* @path is `a` or `a.b`. Its words are the names of members, even where a builtin has the same. */
+static bool find_member(struct checker *ck, const struct node *path, const struct type *type,
+			struct field *out)
+{
+	struct field outer = { .type = type };
+
+	if (path->kind == NODE_FIELD ? !find_member(ck, kid(path, 0), type, &outer) : !path->name) {
+		if (path->kind != NODE_FIELD)
+			check_fail(ck, path, "expected the name of a member");
+		return false;
+	}
+	if (!check_find_field(ck, path, outer.type, path->name, out))
+		return false;
+	out->offset += outer.offset;
+	return true;
+}
+
+static const struct type *offsetof_check(struct checker *ck, struct node *call)
+{
+	struct field field;
+
+	if (!find_member(ck, kid(call, 1), kid(call, 0)->type, &field))
+		return &type_error;
+	return check_literal(call, field.offset, false);
+}
+
+static const struct type *answer(struct node *call, bool yes)
+{
+	call->is_literal = true;
+	return check_constant(call, &type_bool, yes);
+}
+
+static const struct type *is_kind_check(struct checker *ck, struct node *call)
+{
+	(void)ck;
+	return answer(call, kid(call, 0)->type->kind == call->builtin->data);
+}
+
+static const struct type *is_unsigned_check(struct checker *ck, struct node *call)
+{
+	(void)ck;
+	return answer(call, kid(call, 0)->type->kind == TYPE_INT && !kid(call, 0)->type->is_signed);
+}
+
+static const struct type *is_literal_check(struct checker *ck, struct node *call)
+{
+	(void)ck;
+	return answer(call, kid(call, 0)->is_literal);
+}
+
+/* The whole is the type's name, so that two can be compared under comptime. */
+static const struct type *typeinfo_check(struct checker *ck, struct node *call)
+{
+	return check_text(ck, call, check_type_name(ck, kid(call, 0)->type));
+}
+
+static const struct type *typeinfo_member(struct checker *ck, struct node *field)
+{
+	static const char *const bases[] = {
+		[TYPE_INT] = "int",	  [TYPE_POINTER] = "pointer", [TYPE_STRING] = "string",
+		[TYPE_BUFFER] = "buffer", [TYPE_ARRAY] = "array",     [TYPE_STRUCT] = "c_struct",
+		[TYPE_TUPLE] = "tuple",	  [TYPE_RECORD] = "record",
+	};
+	struct node *call = kid(field, 0);
+
+	if (type_is_unknown(check_value(ck, call)))
+		return call->type;
+
+	enum type_kind kind = kid(call, 0)->type->kind;
+
+	if (text_is(field->name, "base_type") && kind < ARRAY_SIZE(bases) && bases[kind])
+		return check_text(ck, field, bases[kind]);
+	if (text_is(field->name, "base_type") || text_is(field->name, "full_type"))
+		return check_text(ck, field, call->text);
+	return check_fail(ck, field, "typeinfo() has the fields base_type and full_type");
+}
+
+static const struct type *kfunc_exist_check(struct checker *ck, struct node *call)
+{
+	const struct machine *machine = &ck->unit->machine;
+
+	return answer(call, machine->kernel_function(machine->context, kid(call, 0)->text));
+}
+
+/* A script has no way to call one. */
+static const struct type *kfunc_allowed_check(struct checker *ck, struct node *call)
+{
+	(void)ck;
+	return answer(call, false);
+}
+
+static const char *constant_text(struct checker *ck, const struct node *node)
+{
+	if (node->type->kind == TYPE_STRING)
+		return node->text;
+	if (node->type->kind == TYPE_BOOL)
+		return node->value ? "true" : "false";
+	return arena_format(ck->arena, node->type->is_signed ? "%" PRId64 : "%" PRIu64,
+			    node->value);
+}
+
+static const struct type *fail_check(struct checker *ck, struct node *call)
+{
+	struct format format = { 0 };
+	const char *wrong = format_parse(ck->arena, kid(call, 0)->text, &format), *text = "";
+	size_t next = 1;
+
+	if (wrong || format.conversions != call->kids.n - 1)
+		return check_fail(ck, call, "%s",
+				  wrong ? wrong : "fail() needs an argument for each conversion");
+	vec_each(piece, &format.pieces) {
+		const struct node *arg = piece->conversion ? kid(call, next++) : NULL;
+
+		if (arg && !arg->is_const)
+			return check_fail(ck, arg, "the arguments of fail() must be literals");
+		text = arena_format(ck->arena, "%s%.*s%s", text, (int)piece->len, piece->text,
+				    arg ? constant_text(ck, arg) : "");
+	}
+	return check_fail(ck, call, "%s", text);
+}
+
+static const struct type *static_assert_check(struct checker *ck, struct node *call)
+{
+	return kid(call, 0)->value ? &type_void : check_fail(ck, call, "%s", kid(call, 1)->text);
+}
+
+/* The last value given for `--name`: NULL if there is none, and "true" with no `=`. */
+static const char *given_value(const struct unit_options *options, const char *name, bool *is_bare)
+{
+	const char *value = NULL;
+
+	for (size_t i = 0; i < options->n_named; i++) {
+		const char *word = options->named[i] + strlen("--"),
+			   *rest = word + strcspn(word, "=");
+
+		if (strlen(name) != (size_t)(rest - word) || !text_starts(word, name))
+			continue;
+		*is_bare = !*rest;
+		value = *rest ? rest + 1 : "true";
+	}
+	return value;
+}
+
+static const struct type *option_value(struct checker *ck, struct node *call, enum type_kind kind,
+				       const char *text)
+{
+	const char *name = kid(call, 0)->text;
+	uint64_t number;
+	bool is_negative;
+
+	if (kind == TYPE_STRING)
+		return check_text(ck, call, text);
+	if (kind == TYPE_INT && expand_word_is_integer(text, &number, &is_negative))
+		return check_literal(call, number, is_negative);
+	if (kind == TYPE_INT)
+		return check_fail(ck, call, "the option --%s needs an integer, not '%s'", name,
+				  text);
+	if (text_is(text, "true") || text_is(text, "1"))
+		return answer(call, true);
+	if (text_is(text, "false") || text_is(text, "0"))
+		return answer(call, false);
+	return check_fail(ck, call, "the option --%s needs true or false, not '%s'", name, text);
+}
+
+static const struct type *getopt_check(struct checker *ck, struct node *call)
+{
+	const struct node *fallback = kid_or_null(call, 1), *help = kid_or_null(call, 2);
+	enum type_kind kind = fallback ? fallback->type->kind : TYPE_BOOL;
+	bool is_bare = false;
+	const char *name = kid(call, 0)->text,
+		   *given = given_value(&ck->unit->options, name, &is_bare);
+
+	if (fallback && (!fallback->is_const || kind == TYPE_POINTER))
+		return check_fail(ck, fallback,
+				  "the default of getopt() is a literal integer, string or bool");
+
+	struct script_option option = { name, help ? help->text : "",
+					fallback ? constant_text(ck, fallback) : "false" };
+
+	arena_push(ck->arena, &ck->unit->script_options, option);
+	if (is_bare && kind != TYPE_BOOL)
+		return check_fail(ck, call, "the option --%s needs a value, as in --%s=%s", name,
+				  name, option.fallback);
+	return option_value(ck, call, kind, given ? given : option.fallback);
+}
+
+#define IS_KIND(called, kind) \
+	{ .name = (called), .params = { P_TYPE }, .data = (kind), .check = is_kind_check }
+
+const struct builtin comptime_builtins[] = {
+	{ .name = "sizeof", .params = { P_TYPE }, .check = sizeof_check },
+	{ .name = "offsetof", .params = { P_TYPE, P_RAW }, .check = offsetof_check },
+	IS_KIND("is_str", TYPE_STRING),
+	IS_KIND("is_ptr", TYPE_POINTER),
+	IS_KIND("is_array", TYPE_ARRAY),
+	IS_KIND("is_integer", TYPE_INT),
+	{ .name = "is_unsigned_integer", .params = { P_TYPE }, .check = is_unsigned_check },
+	{ .name = "is_literal", .params = { P_VALUE }, .check = is_literal_check },
+	{ .name = "typeinfo",
+	  .params = { P_TYPE },
+	  .check = typeinfo_check,
+	  .member = typeinfo_member },
+	{ .name = "kfunc_exist", .params = { P_CONST_STRING }, .check = kfunc_exist_check },
+	{ .name = "kfunc_allowed", .params = { P_CONST_STRING }, .check = kfunc_allowed_check },
+	{ .name = "fail",
+	  .params = { P_CONST_STRING, P_OPTIONAL, P_VALUE, P_MORE },
+	  .check = fail_check },
+	{ .name = "static_assert",
+	  .params = { P_CONST_INT, P_CONST_STRING },
+	  .check = static_assert_check },
+	{ .name = "getopt",
+	  .params = { P_CONST_STRING, P_OPTIONAL, P_VALUE, P_CONST_STRING },
+	  .check = getopt_check },
+	{ 0 },
+};

@@ -1,0 +1,152 @@
+/* Values in another form: byte order, network addresses, times and cgroups. */
+#include "builtins/builtins.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+
+static const struct type *bswap_check(struct checker *ck, struct node *call)
+{
+	const struct node *arg = kid(call, 0);
+	const struct type *type = type_int(arg->type->size, false);
+
+	(void)ck;
+	if (!arg->is_const)
+		return type;
+	return check_constant(call, type, __builtin_bswap64(arg->value) >> (64 - 8 * type->size));
+}
+
+static value_t bswap_emit(struct codegen *cg, struct node *call)
+{
+	return cg_op(cg, LLVMLShr, cg_call(cg, "llvm.bswap.i64", cg_expr(cg, kid(call, 0))),
+		     cg_int(cg, 64 - 8 * call->type->size));
+}
+
+static bool is_bytes(const struct type *type, uint32_t size)
+{
+	return (type->kind == TYPE_ARRAY || type->kind == TYPE_STRING ||
+		type->kind == TYPE_STRUCT) &&
+	       type->size == size;
+}
+
+static const struct type *ntop_check(struct checker *ck, struct node *call)
+{
+	const struct node *address = vec_last(&call->kids);
+
+	if (call->kids.n == 2 && !type_is_number(kid(call, 0)->type))
+		return check_fail(ck, kid(call, 0),
+				  "the family of ntop() is an integer, such as AF_INET");
+	if (address->type->kind != TYPE_INT && !is_bytes(address->type, 4) &&
+	    !is_bytes(address->type, 16))
+		return check_fail(ck, address,
+				  "ntop() needs an integer, or an array of 4 or 16 bytes, not %s",
+				  check_type_name(ck, address->type));
+	return type_new(ck->arena, TYPE_INET, sizeof(struct etr_inet));
+}
+
+static value_t ntop_emit(struct codegen *cg, struct node *call)
+{
+	struct node *address = vec_last(&call->kids);
+	bool is_long = is_bytes(address->type, 16);
+	value_t slot = cg_result(cg, call),
+		bytes = cg_offset(cg, slot, offsetof(struct etr_inet, address));
+
+	cg_zero(cg, slot, sizeof(struct etr_inet));
+	cg_store(cg, slot,
+		 call->kids.n == 2 ? cg_expr(cg, kid(call, 0))
+				   : cg_int(cg, is_long ? AF_INET6 : AF_INET));
+	if (address->type->kind == TYPE_INT)
+		cg_store(cg, bytes, cg_wrap(cg, &type_uint32, cg_expr(cg, address)));
+	else
+		cg_copy(cg, bytes, builtin_bytes_of(cg, address, address->type->size),
+			is_long ? 16 : 8);
+	return slot;
+}
+
+static const struct type *pton_check(struct checker *ck, struct node *call)
+{
+	const char *text = kid(call, 0)->text;
+	int family = strchr(text, ':') ? AF_INET6 : AF_INET;
+	char *bytes = arena_alloc(ck->arena, sizeof(struct in6_addr));
+
+	if (inet_pton(family, text, bytes) != 1)
+		return check_fail(ck, kid(call, 0), "\"%s\" is not an IPv4 or IPv6 address", text);
+	call->text = bytes;
+	return type_array(ck->arena, &type_uint8, family == AF_INET ? 4 : 16);
+}
+
+static value_t pton_emit(struct codegen *cg, struct node *call)
+{
+	return cg_constant(cg, call->text, type_slot(call->type));
+}
+
+static const struct type *macaddr_check(struct checker *ck, struct node *call)
+{
+	const struct type *type = kid(call, 0)->type;
+
+	if (type_is_scalar(type) || (type->size >= 6 && is_bytes(type, type->size)))
+		return type_new(ck->arena, TYPE_MACADDR, 6);
+	return check_fail(ck, kid(call, 0),
+			  "macaddr() needs a pointer or an array of 6 bytes, not %s",
+			  check_type_name(ck, type));
+}
+
+static value_t macaddr_emit(struct codegen *cg, struct node *call)
+{
+	return builtin_bytes_of(cg, kid(call, 0), call->type->size);
+}
+
+static const struct type *labelled_check(struct checker *ck, struct node *call)
+{
+	return type_new(ck->arena, call->builtin->data, sizeof(struct etr_labelled));
+}
+
+static value_t labelled_emit(struct codegen *cg, struct node *call)
+{
+	bool text_is_first = call->type->kind == TYPE_TIMESTAMP;
+	const struct node *text = kid_or_null(call, !text_is_first);
+	value_t slot = cg_result(cg, call);
+
+	cg_store(cg, slot, cg_expr(cg, kid(call, text_is_first)));
+	cg_store(cg, cg_offset(cg, slot, offsetof(struct etr_labelled, text)),
+		 cg_int(cg, cg_text(cg, text ? text->text : "*")));
+	return slot;
+}
+
+/* The id of a cgroup is the file handle of its folder. */
+static const struct type *cgroupid_check(struct checker *ck, struct node *call)
+{
+	struct file_handle *handle = arena_alloc(ck->arena, sizeof(*handle) + sizeof(uint64_t));
+	const char *path = kid(call, 0)->text;
+	uint64_t id;
+	int mount;
+
+	handle->handle_bytes = sizeof(id);
+	if (name_to_handle_at(AT_FDCWD, path, handle, &mount, 0) != 0)
+		return check_fail(ck, kid(call, 0), "%s is not a cgroup: %s", path,
+				  strerror(errno));
+	memcpy(&id, handle->f_handle, sizeof(id));
+	return check_constant(call, &type_uint64, id);
+}
+
+const struct builtin convert_builtins[] = {
+	{ .name = "bswap", .params = { P_INT }, .check = bswap_check, .emit = bswap_emit },
+	{ .name = "ntop",
+	  .params = { P_VALUE, P_OPTIONAL, P_VALUE },
+	  .check = ntop_check,
+	  .emit = ntop_emit },
+	{ .name = "pton", .params = { P_CONST_STRING }, .check = pton_check, .emit = pton_emit },
+	{ .name = "macaddr", .params = { P_VALUE }, .check = macaddr_check, .emit = macaddr_emit },
+	{ .name = "strftime",
+	  .params = { P_CONST_STRING, P_INT },
+	  .data = TYPE_TIMESTAMP,
+	  .check = labelled_check,
+	  .emit = labelled_emit },
+	{ .name = "cgroup_path",
+	  .params = { P_INT, P_OPTIONAL, P_CONST_STRING },
+	  .data = TYPE_CGROUP_PATH,
+	  .check = labelled_check,
+	  .emit = labelled_emit },
+	{ .name = "cgroupid", .params = { P_CONST_STRING }, .check = cgroupid_check },
+	{ 0 },
+};

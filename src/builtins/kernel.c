@@ -1,0 +1,194 @@
+/* Addresses of symbols, whose memory a pointer is in, and a few of the kernel's own structures. */
+#include "builtins/builtins.h"
+
+#include <sys/sysinfo.h>
+
+#include "x86/registers.h"
+
+static bool find_kernel_symbol(struct checker *ck, const struct node *at, const char *name,
+			       uint64_t *address)
+{
+	const struct machine *machine = &ck->unit->machine;
+
+	if (!machine->kernel_symbol(machine->context, name, address)) {
+		check_fail(ck, at, "the kernel has no symbol %s", name);
+		return false;
+	}
+	return true;
+}
+
+static const struct type *kaddr_check(struct checker *ck, struct node *call)
+{
+	uint64_t address;
+
+	if (!find_kernel_symbol(ck, kid(call, 0), kid(call, 0)->text, &address))
+		return &type_error;
+	return check_constant(call, &type_uint64, address);
+}
+
+static const struct type *percpu_check(struct checker *ck, struct node *call)
+{
+	const struct machine *machine = &ck->unit->machine;
+	const struct type *type = machine->kernel_variable(machine->context, kid(call, 0)->text);
+	uint64_t address;
+
+	if (!find_kernel_symbol(ck, kid(call, 0), kid(call, 0)->text, &address) ||
+	    !find_kernel_symbol(ck, call, "__per_cpu_offset", &address))
+		return &type_error;
+	return type_pointer(ck->arena, type ? type : &type_uint64, SPACE_UNKNOWN);
+}
+
+static value_t percpu_emit(struct codegen *cg, struct node *call)
+{
+	const struct machine *machine = &cg->unit->machine;
+	value_t cpu =
+		call->kids.n > 1 ? cg_expr(cg, kid(call, 1)) : cg_helper(cg, get_smp_processor_id);
+	struct cg_branch exists =
+		cg_if(cg, cg_compare(cg, LLVMIntULT, cpu, cg_int(cg, get_nprocs_conf())));
+	uint64_t variable, offsets;
+
+	machine->kernel_symbol(machine->context, kid(call, 0)->text, &variable);
+	machine->kernel_symbol(machine->context, "__per_cpu_offset", &offsets);
+
+	value_t entry =
+		cg_op(cg, LLVMAdd, cg_int(cg, offsets), cg_op(cg, LLVMMul, cpu, cg_int(cg, 8)));
+
+	cg_else(cg, &exists,
+		cg_op(cg, LLVMAdd, cg_int(cg, variable),
+		      cg_read_word(cg, call, entry, SPACE_KERNEL)));
+	return cg_end(cg, &exists, cg_int(cg, 0));
+}
+
+static bool find_user_symbol(const struct unit *unit, uint32_t site, const char *name,
+			     struct user_symbol *out)
+{
+	const struct plan_event *event = unit->site_events.v[site];
+
+	return event->file && unit->machine.user_symbol(unit->machine.context, event, name, out);
+}
+
+static const struct type *uaddr_check(struct checker *ck, struct node *call)
+{
+	struct user_symbol symbol = { 0 };
+
+	if (ck->handler->is_orphan || !(ck->handler->provider->flags & PROVIDER_USER))
+		return builtin_not_here(ck, call, "it needs a uprobe or a usdt probe");
+	vec_each(site, &ck->handler->sites)
+		if (!find_user_symbol(ck->unit, *site, kid(call, 0)->text, &symbol))
+			return check_fail(ck, kid(call, 0), "%s has no symbol %s",
+					  ck->unit->site_events.v[*site]->file->name,
+					  kid(call, 0)->text);
+	return type_pointer(ck->arena,
+			    symbol.size == 1 || symbol.size == 2 || symbol.size == 4
+				    ? type_int(symbol.size, false)
+				    : &type_uint64,
+			    SPACE_UNKNOWN);
+}
+
+/* Two words a site: an address, and a mask for the probe's own address, which is added to it. */
+static value_t uaddr_emit(struct codegen *cg, struct node *call)
+{
+	size_t count = cg->plan->sites.n;
+	uint64_t *table = xcalloc(count, 16);
+	bool is_relative = false;
+
+	vec_each(site, &cg->handler->sites) {
+		struct user_symbol symbol = { 0 };
+
+		find_user_symbol(cg->unit, *site, kid(call, 0)->text, &symbol);
+		table[2 * (size_t)*site] = symbol.address;
+		table[2 * (size_t)*site + 1] = symbol.is_relative ? UINT64_MAX : 0;
+		is_relative |= symbol.is_relative;
+	}
+
+	value_t row = cg_advance(
+		cg, cg_constant(cg, table, count * 16),
+		cg_op(cg, LLVMMul, cg_at_most(cg, cg->fn->site, count - 1), cg_int(cg, 16)));
+
+	free(table);
+	if (!is_relative)
+		return cg_load(cg, row);
+
+	/* In the kernel's return probe the instruction pointer is the caller's. */
+	value_t here = cg->handler->event.kind == EVENT_URETPROBE
+			       ? cg_helper(cg, get_func_ip, cg->fn->ctx)
+			       : cg_context(cg, X86_IP, 8);
+
+	return cg_op(cg, LLVMAdd, cg_load(cg, row),
+		     cg_op(cg, LLVMAnd, here, cg_load(cg, cg_offset(cg, row, 8))));
+}
+
+static const struct type *space_check(struct checker *ck, struct node *call)
+{
+	return type_in_space(ck->arena, check_settled(ck, kid(call, 0)->type), call->builtin->data);
+}
+
+static value_t space_emit(struct codegen *cg, struct node *call)
+{
+	return cg_expr(cg, kid(call, 0));
+}
+
+static const struct type *skboutput_check(struct checker *ck, struct node *call)
+{
+	return check_fail(ck, call, "skboutput() is not offered: capture packets with tcpdump");
+}
+
+/*
+ * The kernel's own d_path serves only a few fentry probes. This walks the same way, in any probe:
+ * up to the task's root, and across mounts. An object with no path gives its file system's name.
+ */
+static const char path_macros[] =
+	"macro path(where) {"
+	"  let $entry = where.dentry;"
+	"  let $mount = container_of(where.mnt, typeof(struct mount), mnt);"
+	"  let $root = curtask.fs.root;"
+	"  let $path = \"\";"
+	"  for ($step : 0..2048) {"
+	"    if (!$entry || ($entry == $root.dentry && &$mount.mnt == $root.mnt)) { break; }"
+	"    if ($entry == $mount.mnt.mnt_root) {"
+	"      if ($mount == $mount.mnt_parent) { break; }"
+	"      $entry = $mount.mnt_mountpoint;"
+	"      $mount = $mount.mnt_parent;"
+	"    } else if ($entry == $entry.d_parent) {"
+	"      $path = str(str_concat(str_concat(str($entry.d_sb.s_type.name, 32), \":\"),"
+	"                             str($entry.d_name.name, 255)));"
+	"      break;"
+	"    } else {"
+	"      $path = str(str_concat(str_concat(\"/\", str($entry.d_name.name, 255)), $path));"
+	"      $entry = $entry.d_parent;"
+	"    }"
+	"  }"
+	"  $path == \"\" ? \"/\" : $path"
+	"}"
+	"macro path(where, length) { str(path(where), length) }";
+
+const struct builtin kernel_builtins[] = {
+	{ .name = "kaddr", .params = { P_CONST_STRING }, .check = kaddr_check },
+	{ .name = "percpu_kaddr",
+	  .params = { P_CONST_STRING, P_OPTIONAL, P_INT },
+	  .check = percpu_check,
+	  .emit = percpu_emit },
+	{ .name = "uaddr", .params = { P_CONST_STRING }, .check = uaddr_check, .emit = uaddr_emit },
+	{ .name = "kptr",
+	  .params = { P_ADDRESS },
+	  .data = SPACE_KERNEL,
+	  .check = space_check,
+	  .emit = space_emit },
+	{ .name = "uptr",
+	  .params = { P_ADDRESS },
+	  .data = SPACE_USER,
+	  .check = space_check,
+	  .emit = space_emit },
+	{ .name = "is_err",
+	  .macros = "macro is_err(value) { (uint64)(int64)value >= (uint64)-4095 }" },
+	{ .name = "container_of",
+	  .macros = "macro container_of(pointer, type, member) {"
+		    "  (typeof(type) *)((uint64)pointer - offsetof(type, member))"
+		    "}" },
+	{ .name = "socket_cookie",
+	  .macros =
+		  "macro socket_cookie(socket) { (uint64)socket.__sk_common.skc_cookie.counter }" },
+	{ .name = "path", .macros = path_macros },
+	{ .name = "skboutput", .params = { P_OPTIONAL, P_RAW, P_MORE }, .check = skboutput_check },
+	{ 0 },
+};

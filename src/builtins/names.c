@@ -1,0 +1,89 @@
+/* The names of errors, signals and system calls, as strings that a probe can compare and store. */
+#include "builtins/builtins.h"
+
+#include <signal.h>
+#include <strings.h>
+
+#include "ctypes/ctypes.h"
+
+enum {
+	NAME_BYTES = 56,
+	ERRORS = 134,
+	SIGNALS = 65,
+	SYSCALLS = 512,
+};
+
+static const char *error_at(struct codegen *cg, size_t number)
+{
+	(void)cg;
+	return strerrordesc_np((int)number);
+}
+
+static const char *signal_at(struct codegen *cg, size_t number)
+{
+	const char *name = sigabbrev_np((int)number);
+
+	if (name)
+		return arena_format(cg->arena, "SIG%s", number == SIGIO ? "IO" : name);
+	/* The kernel's count, which the C library starts later. */
+	return number >= 32 ? arena_format(cg->arena, number == 32 ? "SIGRTMIN" : "SIGRTMIN+%zu",
+					   number - 32)
+			    : NULL;
+}
+
+static const char *syscall_at(struct codegen *cg, size_t number)
+{
+	(void)cg;
+	return ctypes_constant_name("__NR_", number);
+}
+
+int builtin_signal_number(const char *name)
+{
+	name += strncasecmp(name, "SIG", 3) == 0 ? 3 : 0;
+	for (int number = 1; number < SIGNALS; number++)
+		if (sigabbrev_np(number) && strcasecmp(name, sigabbrev_np(number)) == 0)
+			return number;
+	return 0;
+}
+
+static const struct type *name_check(struct checker *ck, struct node *call)
+{
+	return type_string(ck->arena, call->builtin->data);
+}
+
+static value_t strerror_emit(struct codegen *cg, struct node *call)
+{
+	return cg_pick_text(cg, call, call->builtin, error_at, ERRORS, "Unknown error",
+			    cg_expr(cg, kid(call, 0)));
+}
+
+static value_t signal_emit(struct codegen *cg, struct node *call)
+{
+	return cg_pick_text(cg, call, call->builtin, signal_at, SIGNALS, "Unknown signal",
+			    cg_expr(cg, kid(call, 0)));
+}
+
+static value_t syscall_emit(struct codegen *cg, struct node *call)
+{
+	return cg_pick_text(cg, call, call->builtin, syscall_at, SYSCALLS, "unknown_syscall",
+			    cg_expr(cg, kid(call, 0)));
+}
+
+const struct builtin name_builtins[] = {
+	{ .name = "strerror",
+	  .params = { P_INT },
+	  .data = NAME_BYTES,
+	  .check = name_check,
+	  .emit = strerror_emit },
+	{ .name = "signal_name",
+	  .params = { P_INT },
+	  .data = 16,
+	  .check = name_check,
+	  .emit = signal_emit },
+	{ .name = "syscall_name",
+	  .params = { P_INT },
+	  .data = 32,
+	  .check = name_check,
+	  .emit = syscall_emit },
+	{ 0 },
+};

@@ -1,0 +1,280 @@
+/* Output and the other things that user space does later, in order. */
+#include "builtins/builtins.h"
+
+#include "ctypes/ctypes.h"
+#include "lang/limits.h"
+
+enum {
+	JOIN_WORDS = 16,
+	JOIN_WORD_BYTES = 1024,
+};
+
+/* Since Linux 6.9 the bits are enumerators. Without them, %gr shows a number. */
+static void learn_gfp_flags(struct checker *ck)
+{
+	struct plan *plan = ck->unit->plan;
+	uint64_t bit;
+	const struct type *bits =
+		plan->gfp_flags.n ? NULL
+				  : ctypes_enumerator(ck->unit->ctypes, "___GFP_DMA_BIT", &bit);
+
+	if (!bits)
+		return;
+	vec_each(each, &bits->enumerators)
+		if (each->value < 64 && text_ends(each->name, "_BIT") &&
+		    !strstr(each->name, "LAST"))
+			arena_push(
+				ck->arena, &plan->gfp_flags,
+				{ arena_strndup(ck->arena, each->name + 1, strlen(each->name) - 5),
+				  1ULL << each->value });
+}
+
+static void check_conversion(struct checker *ck, const struct node *at,
+			     const struct format_piece *piece, const struct type *type)
+{
+	char conversion = piece->conversion;
+
+	if (type_is_unknown(type) || conversion == 's')
+		return;
+	if (conversion == 'g')
+		learn_gfp_flags(ck);
+	if (conversion == 'r' ? type->kind == TYPE_BUFFER : type_is_scalar(type))
+		return;
+	check_fail(ck, at, "%%%c%s needs %s, not %s", conversion, conversion == 'g' ? "r" : "",
+		   conversion == 'r' ? "a buffer" : "an integer", check_type_name(ck, type));
+	diag_hint(ck->diags, "%%s prints any value");
+}
+
+/* Whether the format has a conversion for each of @values, a tuple, and each suits its value. */
+static bool check_format(struct checker *ck, struct node *call, const struct type *values,
+			 bool are_arguments)
+{
+	struct format format = { 0 };
+	const char *wrong = format_parse(ck->arena, kid(call, 0)->text, &format);
+	size_t next = 0;
+
+	if (wrong) {
+		check_fail(ck, kid(call, 0), "%s", wrong);
+		return false;
+	}
+	if (format.conversions != values->fields.n) {
+		check_fail(ck, call, "the format of %s() takes %zu argument%s, but %zu %s given",
+			   call->name, format.conversions, format.conversions == 1 ? "" : "s",
+			   values->fields.n, values->fields.n == 1 ? "is" : "are");
+		return false;
+	}
+	vec_each(piece, &format.pieces)
+		if (piece->conversion) {
+			check_conversion(ck, kid(call, are_arguments ? next + 1 : 0), piece,
+					 values->fields.v[next].type);
+			next++;
+		}
+	return true;
+}
+
+static const struct type *format_check(struct checker *ck, struct node *call)
+{
+	struct type *values = type_new(ck->arena, TYPE_TUPLE, 0);
+
+	for (size_t i = 1; i < call->kids.n; i++)
+		type_append(ck->arena, values, NULL, kid(call, i)->type);
+	if (values->size > LIMIT_VALUE_BYTES)
+		return check_fail(ck, call, "these arguments are larger than the limit of %d bytes",
+				  LIMIT_VALUE_BYTES);
+	check_format(ck, call, values, true);
+	return &type_void;
+}
+
+static struct plan_action formatted(struct codegen *cg, const struct node *call)
+{
+	struct plan_action action = { .kind = call->builtin->data };
+
+	format_parse(cg->arena, kid(call, 0)->text, &action.format);
+	return action;
+}
+
+static value_t format_emit(struct codegen *cg, struct node *call)
+{
+	cg_send(cg, call, 1, formatted(cg, call));
+	return NULL;
+}
+
+static bool is_whole_map(const struct node *node)
+{
+	return node->kind == NODE_MAP && !kid(node, 0);
+}
+
+static const struct type *print_check(struct checker *ck, struct node *call)
+{
+	if (is_whole_map(kid(call, 0)))
+		check_whole_map(ck, kid(call, 0));
+	else if (call->kids.n > 1)
+		check_fail(ck, kid(call, 1), "print() takes more arguments only after a whole map");
+	else
+		check_value(ck, kid(call, 0));
+	for (size_t i = 1; i < call->kids.n; i++)
+		builtin_in_range(ck, call, kid(call, i), i == 1 ? "the top" : "the divisor", 0,
+				 INT64_MAX);
+	return &type_void;
+}
+
+static value_t print_emit(struct codegen *cg, struct node *call)
+{
+	if (!is_whole_map(kid(call, 0))) {
+		cg_send(cg, call, 0, (struct plan_action){ .kind = ACTION_PRINT });
+		return NULL;
+	}
+	cg_send_map_action(cg, call,
+			   (struct plan_action){
+				   .kind = ACTION_PRINT_MAP,
+				   .top = call->kids.n > 1 ? kid(call, 1)->value : 0,
+				   .div = call->kids.n > 2 ? kid(call, 2)->value : 0,
+			   });
+	return NULL;
+}
+
+static void add_key_columns(struct checker *ck, struct type *row, const struct type *key)
+{
+	if (key->kind == TYPE_TUPLE)
+		vec_each(part, &key->fields)
+			type_append(ck->arena, row, NULL, part->type);
+	else if (key->kind != TYPE_VOID)
+		type_append(ck->arena, row, NULL, key);
+}
+
+static const struct type *printa_check(struct checker *ck, struct node *call)
+{
+	struct node *last = vec_last(&call->kids);
+	size_t end = call->kids.n - (call->kids.n > 2 && last->kind != NODE_MAP);
+	struct type *row = type_new(ck->arena, TYPE_TUPLE, 0);
+	const struct type *key = &type_pending;
+
+	if (end < call->kids.n && !type_is_unknown(check_value(ck, last)) &&
+	    (!last->is_const || last->type->kind != TYPE_INT || (int64_t)last->value < 0))
+		check_fail(ck, last, "printa() ends in a map, or in a literal number of rows");
+	for (size_t i = 1; i < end; i++) {
+		const struct map *map = check_whole_map(ck, kid(call, i));
+		const struct type *own = map ? check_map_shape(map)->key : NULL;
+		const struct type *both = map ? check_join(ck, call, key, own, JOIN_KEYS) : NULL;
+
+		if (map && !both)
+			check_fail(ck, kid(call, i),
+				   "printa() needs maps with like keys, not %s and %s",
+				   check_type_name(ck, key), check_type_name(ck, own));
+		if (!both)
+			return &type_error;
+		key = both;
+	}
+	if (type_is_unknown(key))
+		return &type_void;
+	add_key_columns(ck, row, key);
+	for (size_t i = 1; i < end; i++) {
+		struct map *map = kid(call, i)->map;
+		const struct type *stored =
+			check_join(ck, call, map->stored.key, key, JOIN_KEYS | JOIN_QUIET);
+
+		/* Rows are matched by their bytes, so the maps share one key type. */
+		map->stored.key = stored ? stored : map->stored.key;
+		if (check_map_shape(map)->agg.kind == AGG_TSERIES)
+			return check_fail(ck, kid(call, i),
+					  "printa() does not work on a tseries()");
+		type_append(ck->arena, row, NULL, check_map_shape(map)->value);
+	}
+	if (!check_format(ck, call, row, false))
+		diag_hint(ck->diags, "a row is the parts of the key, then the value of each map");
+	return &type_void;
+}
+
+static value_t printa_emit(struct codegen *cg, struct node *call)
+{
+	struct plan_action action = formatted(cg, call);
+
+	if (vec_last(&call->kids)->kind != NODE_MAP)
+		action.top = vec_last(&call->kids)->value;
+	cg_send_map_action(cg, call, action);
+	return NULL;
+}
+
+static value_t time_emit(struct codegen *cg, struct node *call)
+{
+	const char *format = call->kids.n ? kid(call, 0)->text : "%H:%M:%S\n";
+
+	cg_send(cg, call, call->kids.n,
+		(struct plan_action){ .kind = ACTION_TIME, .text = format });
+	return NULL;
+}
+
+static value_t join_emit(struct codegen *cg, struct node *call)
+{
+	struct type *args = type_new(cg->arena, TYPE_TUPLE, 0);
+	struct plan_action action = {
+		.kind = ACTION_JOIN,
+		.args = args,
+		.text = call->kids.n > 1 ? kid(call, 1)->text : " ",
+	};
+
+	type_append(cg->arena, args, NULL,
+		    type_array(cg->arena, type_string(cg->arena, JOIN_WORD_BYTES), JOIN_WORDS));
+
+	value_t words = cg_expr(cg, kid(call, 0));
+	value_t record = cg_record(cg, cg_action(cg, call, action), sizeof(struct etr_record));
+
+	cg_do(cg, "etr_read_words", cg_offset(cg, record, sizeof(struct etr_record)),
+	      cg_int(cg, JOIN_WORDS), cg_int(cg, JOIN_WORD_BYTES), words,
+	      cg_access(cg, kid(call, 0)->type->space));
+	cg_do(cg, "etr_send", record, cg_int(cg, sizeof(struct etr_record) + args->size));
+	return NULL;
+}
+
+static value_t unwatch_emit(struct codegen *cg, struct node *call)
+{
+	cg_send(cg, call, 0, (struct plan_action){ .kind = ACTION_UNWATCH });
+	return NULL;
+}
+
+static value_t exit_emit(struct codegen *cg, struct node *call)
+{
+	cg_do(cg, "etr_exit", cg_int(cg, call->kids.n),
+	      call->kids.n ? cg_expr(cg, kid(call, 0)) : cg_int(cg, 0));
+	cg_leave(cg);
+	return NULL;
+}
+
+#define FORMATTED(called, action, how)                               \
+	{ .name = (called),                                          \
+	  .params = { P_CONST_STRING, P_OPTIONAL, P_VALUE, P_MORE }, \
+	  .flags = (how),                                            \
+	  .data = (action),                                          \
+	  .check = format_check,                                     \
+	  .emit = format_emit }
+
+const struct builtin print_builtins[] = {
+	FORMATTED("printf", ACTION_PRINTF, 0),
+	FORMATTED("errorf", ACTION_ERRORF, 0),
+	FORMATTED("warnf", ACTION_WARNF, 0),
+	FORMATTED("cat", ACTION_CAT, 0),
+	FORMATTED("system", ACTION_SYSTEM, BUILTIN_UNSAFE),
+	{ .name = "print",
+	  .params = { P_RAW, P_OPTIONAL, P_CONST_INT, P_CONST_INT },
+	  .flags = BUILTIN_PRINTS_MAPS,
+	  .check = print_check,
+	  .emit = print_emit },
+	{ .name = "printa",
+	  .params = { P_CONST_STRING, P_RAW, P_MORE },
+	  .flags = BUILTIN_PRINTS_MAPS,
+	  .data = ACTION_PRINTA,
+	  .check = printa_check,
+	  .emit = printa_emit },
+	{ .name = "time", .params = { P_OPTIONAL, P_CONST_STRING }, .emit = time_emit },
+	{ .name = "join", .params = { P_ADDRESS, P_OPTIONAL, P_CONST_STRING }, .emit = join_emit },
+	{ .name = "unwatch", .params = { P_ADDRESS }, .emit = unwatch_emit },
+	{ .name = "exit",
+	  .params = { P_OPTIONAL, P_INT },
+	  .flags = BUILTIN_LEAVES,
+	  .emit = exit_emit },
+	{ .name = "assert",
+	  .macros = "macro assert(holds, message) {"
+		    "  if (!holds) { errorf(\"assert failed: %s\", message); exit(1); };"
+		    "}" },
+	{ 0 },
+};

@@ -1,0 +1,390 @@
+/* What the present probe is, and the arguments that its provider describes. */
+#include "builtins/builtins.h"
+
+#include "lang/settings.h"
+#include "x86/registers.h"
+
+static uint32_t number_of(const struct node *call)
+{
+	return strtoul(call->name + strlen(call->builtin->name), NULL, 10);
+}
+
+/* A provider's tag would outlive its truth in a sum such as kaddr("t") + args.id. */
+static const struct type *argument_type(struct checker *ck, const struct probe_arg *arg)
+{
+	if (arg->type->kind == TYPE_STRUCT)
+		type_complete(arg->type);
+	return check_read_type(ck, arg->type, SPACE_UNKNOWN);
+}
+
+static const struct type *use_argument(struct checker *ck, struct node *node, const char *name,
+				       const struct probe_arg *arg)
+{
+	if (arg->source == ARG_UNREADABLE)
+		return check_fail(ck, node, "%s cannot be read in %s: %s", name, ck->handler->name,
+				  arg->why);
+	node->arg = arg;
+	return argument_type(ck, arg);
+}
+
+static value_t argument_emit(struct codegen *cg, struct node *call)
+{
+	return cg_argument(cg, call, call->arg, call->type);
+}
+
+static const struct type *arg_check(struct checker *ck, struct node *call)
+{
+	const struct signature *signature = ck->handler->signature;
+	size_t count = signature->positional.n;
+
+	if (number_of(call) < count)
+		return use_argument(ck, call, call->name,
+				    &signature->positional.v[number_of(call)]);
+	if (count)
+		return builtin_not_here(ck, call,
+					arena_format(ck->arena, "its last is arg%zu", count - 1));
+	return builtin_not_here(ck, call,
+				signature->has_named ? "its arguments are args.NAME" : NULL);
+}
+
+static void arg_needs(const struct node *call, struct probe_needs *needs)
+{
+	needs->positional = true;
+	if (number_of(call) < X86_ARGUMENTS)
+		needs->registers |= X86_BIT(x86_argument_offset(number_of(call)));
+}
+
+static const struct type *use_context(struct checker *ck, struct node *call, enum arg_source source,
+				      uint32_t offset)
+{
+	struct probe_arg arg = { .type = &type_uint64, .source = source, .offset = offset };
+
+	if (ck->handler->provider->context != CTX_REGS)
+		return builtin_not_here(ck, call, "that probe has no registers");
+	call->arg = arena_copy(ck->arena, &arg, sizeof(arg));
+	return &type_uint64;
+}
+
+static const struct type *sarg_check(struct checker *ck, struct node *call)
+{
+	return use_context(ck, call, ARG_STACK, 8 * (number_of(call) + 1));
+}
+
+static const struct type *reg_check(struct checker *ck, struct node *call)
+{
+	int offset = x86_register_offset(kid(call, 0)->text);
+
+	if (offset >= 0)
+		return use_context(ck, call, ARG_CONTEXT, offset);
+	check_fail(ck, kid(call, 0), "unknown register \"%s\"", kid(call, 0)->text);
+	diag_hint(
+		ck->diags,
+		"the registers are ax bx cx dx si di bp sp ip flags cs ss orig_rax, and r8 to r15");
+	return &type_error;
+}
+
+static void whole_context_needs(const struct node *call, struct probe_needs *needs)
+{
+	(void)call;
+	needs->named = needs->exact_ip = true;
+	needs->registers = UINT32_MAX;
+}
+
+static void reg_needs(const struct node *call, struct probe_needs *needs)
+{
+	const struct node *name = kid_or_null(call, 0);
+	int offset = name && name->kind == NODE_STRING ? x86_register_offset(name->text) : -1;
+
+	needs->registers |= offset < 0 ? UINT32_MAX : X86_BIT(offset);
+	needs->exact_ip |= offset < 0 || offset == X86_IP;
+}
+
+static const struct type *usermode_check(struct checker *ck, struct node *call)
+{
+	if (ck->handler->provider->context != CTX_REGS)
+		return check_constant(call, &type_uint8, 0);
+	return &type_uint8;
+}
+
+static value_t usermode_emit(struct codegen *cg, struct node *call)
+{
+	(void)call;
+	return cg_widen(
+		cg, cg_nonzero(cg, cg_op(cg, LLVMAnd, cg_context(cg, X86_CS, 8), cg_int(cg, 3))));
+}
+
+static const struct type *retval_check(struct checker *ck, struct node *call)
+{
+	const struct handler *handler = ck->handler;
+	const struct probe_arg *result =
+		&(ck->at_return ? handler->return_signature : handler->signature)->retval;
+
+	if (!result->type || result->type->kind == TYPE_VOID)
+		return builtin_not_here(
+			ck, call,
+			result->type ? "the function returns nothing"
+				     : "a return probe has it, and so do the arguments of trace()");
+	return use_argument(ck, call, call->name, result);
+}
+
+static void retval_needs(const struct node *call, struct probe_needs *needs)
+{
+	(void)call;
+	needs->retval = true;
+}
+
+static const struct type *args_member(struct checker *ck, struct node *field)
+{
+	const struct signature *signature = ck->handler->signature;
+	const char *old =
+		text_starts(field->name, "data_loc_") ? field->name + strlen("data_loc_") : "";
+	struct nearest search = { .wanted = field->name };
+	const char *all = "";
+
+	if (!signature->has_named)
+		return builtin_not_here(ck, kid(field, 0), signature->why_no_named);
+	vec_each(arg, &signature->named)
+		if (text_is(arg->name, field->name) ||
+		    (arg->source == ARG_DATA_LOC && text_is(arg->name, old)))
+			return use_argument(ck, field, field->name, arg);
+	vec_each(arg, &signature->named) {
+		nearest_offer(&search, arg->name);
+		all = arena_format(ck->arena, "%s%s%s", all, *all ? ", " : "", arg->name);
+	}
+	check_fail(ck, field, "%s has no argument %s", ck->handler->name, field->name);
+	if (search.best || !*all)
+		diag_suggest(ck->diags, search.best);
+	else
+		diag_hint(ck->diags, "it has %s", all);
+	return &type_error;
+}
+
+/* A `char *` that is named as a buffer is not known to end in a NUL. */
+static bool is_c_string(const struct probe_arg *arg)
+{
+	return arg->type->kind == TYPE_POINTER && arg->type->elem->kind == TYPE_INT &&
+	       arg->type->elem->size == 1 && arg->type->elem->is_signed &&
+	       !strstr(arg->name, "buf") && !text_is(arg->name, "optval") &&
+	       !text_is(arg->name, "list");
+}
+
+static const struct type *args_check(struct checker *ck, struct node *call)
+{
+	const struct signature *signature = ck->handler->signature;
+	struct type *record = type_new(ck->arena, TYPE_RECORD, 0);
+
+	if (!signature->has_named)
+		return builtin_not_here(ck, call, signature->why_no_named);
+	record->is_argstr = call->builtin->data;
+	vec_each(arg, &signature->named) {
+		if (arg->source == ARG_UNREADABLE ||
+		    (record->is_argstr && text_starts(arg->name, "__syscall")))
+			continue;
+		type_append(ck->arena, record, arg->name,
+			    record->is_argstr && is_c_string(arg)
+				    ? check_long_string(ck, ck->settings->max_strlen)
+				    : argument_type(ck, arg));
+	}
+	return record;
+}
+
+static value_t args_emit(struct codegen *cg, struct node *call)
+{
+	value_t record = cg_result(cg, call);
+	struct field field;
+
+	vec_each(arg, &cg->handler->signature->named) {
+		if (arg->source == ARG_UNREADABLE ||
+		    !type_find_field(call->type, arg->name, &field))
+			continue;
+
+		value_t slot = cg_offset(cg, record, field.offset);
+		uint32_t top = cg->frame_top;
+
+		if (field.type->kind != TYPE_STRING || arg->type->kind != TYPE_POINTER) {
+			cg_put(cg, slot, field.type, cg_argument(cg, call, arg, field.type),
+			       field.type);
+		} else {
+			value_t address = cg_argument(cg, call, arg, arg->type);
+			struct cg_branch points = cg_if(cg, cg_nonzero(cg, address));
+
+			builtin_read_string(cg, call, slot, field.type, address, NULL,
+					    SPACE_UNKNOWN);
+			cg_else(cg, &points, NULL);
+			cg_zero(cg, slot, type_slot(field.type));
+			cg_end(cg, &points, NULL);
+		}
+		cg->frame_top = top;
+	}
+	return record;
+}
+
+static void args_needs(const struct node *call, struct probe_needs *needs)
+{
+	(void)call;
+	needs->named = true;
+	needs->registers |= X86_ARGUMENT_BITS;
+}
+
+static const struct type *ctx_check(struct checker *ck, struct node *call)
+{
+	const struct handler *handler = ck->handler;
+	const struct machine *machine = &ck->unit->machine;
+	const struct type *type = handler->signature->context;
+
+	if (handler->is_orphan || handler->provider->context == CTX_NONE)
+		return builtin_not_here(ck, call, NULL);
+	if (!type && handler->provider->context == CTX_REGS)
+		type = machine->kernel_struct(machine->context, "pt_regs");
+	return type_pointer(ck->arena, type ? type : &type_uint64, SPACE_UNKNOWN);
+}
+
+static value_t ctx_emit(struct codegen *cg, struct node *call)
+{
+	(void)call;
+	return cg_call(cg, "etr_address_of", cg->fn->ctx);
+}
+
+static const char *probe_at(struct codegen *cg, size_t site)
+{
+	return cg->plan->sites.v[site].probe;
+}
+
+static const char *func_at(struct codegen *cg, size_t site)
+{
+	return cg->plan->sites.v[site].func;
+}
+
+static const struct type *probe_check(struct checker *ck, struct node *call)
+{
+	(void)call;
+	return type_string(ck->arena,
+			   MIN(ck->handler->probe_capacity, 4 * ck->settings->max_strlen + 256));
+}
+
+/* A sample is in whatever function its address is. */
+static const struct type *func_check(struct checker *ck, struct node *call)
+{
+	const struct handler *handler = ck->handler;
+
+	if (handler->func_capacity)
+		return type_string(ck->arena,
+				   MIN(handler->func_capacity, 4 * ck->settings->max_strlen + 256));
+	if (handler->is_orphan || handler->provider->context != CTX_REGS)
+		return builtin_not_here(ck, call,
+					"that probe is in no function; `probe` is its name");
+	if (handler->provider->flags & PROVIDER_USER)
+		return type_new(ck->arena, TYPE_USYM, sizeof(struct etr_usym));
+	return type_new(ck->arena, TYPE_KSYM, 8);
+}
+
+static value_t site_name_emit(struct codegen *cg, struct node *call)
+{
+	const char *(*name)(struct codegen *, size_t) = call->builtin->data ? func_at : probe_at;
+
+	if (call->type->kind != TYPE_STRING)
+		return builtin_symbol(cg, call, cg_context(cg, X86_IP, 8));
+
+	const char *only = name(cg, cg->handler->sites.v[0]);
+
+	vec_each(site, &cg->handler->sites)
+		if (!only || !name(cg, *site) || !text_is(only, name(cg, *site)))
+			return cg_pick_text(cg, call, call->builtin, name, cg->plan->sites.n, "",
+					    cg->fn->site);
+	return cg_constant_text(cg, only, type_slot(call->type));
+}
+
+static const struct type *probetype_check(struct checker *ck, struct node *call)
+{
+	const struct provider *provider = ck->handler->provider;
+
+	return check_text(ck, call,
+			  provider->flags & PROVIDER_SPECIAL ? "special" : provider->name);
+}
+
+static const struct type *config_check(struct checker *ck, struct node *call)
+{
+	struct node *record = node_new(ck->arena, NODE_RECORD, call->span), *value;
+
+	while ((value = settings_value(ck->arena, ck->settings, record->kids.n, call->span)))
+		node_add(ck->arena, record, value);
+	call->key = record;
+	return check_expr(ck, record);
+}
+
+static const struct type *config_member(struct checker *ck, struct node *field)
+{
+	config_check(ck, kid(field, 0));
+	vec_each(value, &kid(field, 0)->key->kids)
+		if (text_is((*value)->label, field->name)) {
+			field->text = (*value)->text;
+			field->is_literal = true;
+			return check_constant(field, (*value)->type, (*value)->value);
+		}
+	return NULL;
+}
+
+static value_t config_emit(struct codegen *cg, struct node *call)
+{
+	return cg_expr(cg, call->key);
+}
+
+enum {
+	ARGUMENT = BUILTIN_BARE | BUILTIN_ARGUMENT
+};
+
+const struct builtin probe_builtins[] = {
+	{ .name = "arg",
+	  .flags = ARGUMENT | BUILTIN_NUMBERED,
+	  .check = arg_check,
+	  .emit = argument_emit,
+	  .needs = arg_needs },
+	{ .name = "sarg",
+	  .flags = ARGUMENT | BUILTIN_NUMBERED,
+	  .check = sarg_check,
+	  .emit = argument_emit },
+	{ .name = "args",
+	  .flags = ARGUMENT,
+	  .check = args_check,
+	  .member = args_member,
+	  .emit = args_emit,
+	  .needs = args_needs },
+	{ .name = "argstr",
+	  .flags = ARGUMENT,
+	  .data = true,
+	  .check = args_check,
+	  .emit = args_emit,
+	  .needs = args_needs },
+	{ .name = "retval",
+	  .flags = BUILTIN_BARE | BUILTIN_RESULT,
+	  .check = retval_check,
+	  .emit = argument_emit,
+	  .needs = retval_needs },
+	{ .name = "reg",
+	  .params = { P_CONST_STRING },
+	  .check = reg_check,
+	  .emit = argument_emit,
+	  .needs = reg_needs },
+	{ .name = "ctx",
+	  .flags = ARGUMENT,
+	  .check = ctx_check,
+	  .emit = ctx_emit,
+	  .needs = whole_context_needs },
+	{ .name = "usermode",
+	  .flags = BUILTIN_BARE,
+	  .check = usermode_check,
+	  .emit = usermode_emit },
+	{ .name = "probe", .flags = BUILTIN_BARE, .check = probe_check, .emit = site_name_emit },
+	{ .name = "func",
+	  .flags = BUILTIN_BARE,
+	  .data = true,
+	  .check = func_check,
+	  .emit = site_name_emit },
+	{ .name = "probetype", .flags = BUILTIN_BARE, .check = probetype_check },
+	{ .name = "config",
+	  .flags = BUILTIN_BARE,
+	  .check = config_check,
+	  .member = config_member,
+	  .emit = config_emit },
+	{ 0 },
+};

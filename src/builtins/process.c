@@ -1,0 +1,248 @@
+/* Who is running, where and when. */
+#include "builtins/builtins.h"
+
+#include <sys/sysinfo.h>
+
+#include "base/clock.h"
+
+enum {
+	COMM_BYTES = 16,
+	HIGH_HALF = 32,
+};
+
+static value_t half(struct codegen *cg, const struct node *call, value_t word)
+{
+	return cg_wrap(cg, &type_uint32,
+		       cg_op(cg, LLVMLShr, word, cg_int(cg, call->builtin->data)));
+}
+
+static const struct type *id_check(struct checker *ck, struct node *call)
+{
+	static const char *const namespaces[] = { "curr_ns", "init", NULL };
+
+	call->value = call->kids.n ? builtin_word(ck, call, kid(call, 0), namespaces) : 0;
+	return &type_uint32;
+}
+
+static value_t id_emit(struct codegen *cg, struct node *call)
+{
+	return half(cg, call,
+		    call->value ? cg_helper(cg, get_current_pid_tgid)
+				: cg_call(cg, "etr_pid_tgid"));
+}
+
+static value_t task_id_emit(struct codegen *cg, struct node *call)
+{
+	return half(cg, call, cg_call(cg, "etr_task_ids", cg_expr(cg, kid(call, 0))));
+}
+
+static value_t namespace_emit(struct codegen *cg, struct node *call)
+{
+	(void)call;
+	return cg_call(cg, "etr_pid_namespace");
+}
+
+static value_t user_emit(struct codegen *cg, struct node *call)
+{
+	return half(cg, call, cg_helper(cg, get_current_uid_gid));
+}
+
+static const struct type *username_check(struct checker *ck, struct node *call)
+{
+	(void)call;
+	return type_new(ck->arena, TYPE_USERNAME, 8);
+}
+
+static value_t username_emit(struct codegen *cg, struct node *call)
+{
+	value_t slot = cg_result(cg, call);
+
+	cg_store(cg, slot, user_emit(cg, call));
+	return slot;
+}
+
+static value_t helper_emit(struct codegen *cg, struct node *call)
+{
+	return cg_wrap(cg, call->type,
+		       cg_invoke(cg, NULL, (int)call->builtin->data, cg->i64, NULL, 0));
+}
+
+static const struct type *comm_check(struct checker *ck, struct node *call)
+{
+	(void)call;
+	return type_string(ck->arena, COMM_BYTES);
+}
+
+/* Some kernels leave what follows the NUL as it was. */
+static value_t comm_emit(struct codegen *cg, struct node *call)
+{
+	value_t slot = cg_result(cg, call);
+
+	cg_zero(cg, slot, COMM_BYTES);
+	cg_helper(cg, get_current_comm, slot, cg_int(cg, COMM_BYTES));
+	return slot;
+}
+
+static const struct type *curtask_check(struct checker *ck, struct node *call)
+{
+	const struct machine *machine = &ck->unit->machine;
+	const struct type *task = machine->kernel_struct(machine->context, "task_struct");
+
+	(void)call;
+	return task ? type_pointer(ck->arena, task, SPACE_UNKNOWN) : &type_uint64;
+}
+
+static const struct type *ncpus_check(struct checker *ck, struct node *call)
+{
+	(void)ck;
+	return check_constant(call, &type_uint64, get_nprocs_conf());
+}
+
+static const struct type *cpid_check(struct checker *ck, struct node *call)
+{
+	if (!ck->unit->options.has_command)
+		diag_warning(ck->diags, call->span, "cpid is 0, as there is no -c command");
+	return &type_uint32;
+}
+
+static value_t cpid_emit(struct codegen *cg, struct node *call)
+{
+	(void)call;
+	return cg_call(cg, "etr_child_pid");
+}
+
+static const struct type *has_cpid_check(struct checker *ck, struct node *call)
+{
+	return check_constant(call, &type_bool, ck->unit->options.has_command);
+}
+
+static value_t is_target_emit(struct codegen *cg, struct node *call)
+{
+	return cg_call(cg, "etr_is_target", cg_expr(cg, kid(call, 0)));
+}
+
+enum clock {
+	BOOT,
+	MONOTONIC,
+	TAI,
+	SOFTWARE_TAI,
+};
+
+static const struct type *nsecs_check(struct checker *ck, struct node *call)
+{
+	static const char *const clocks[] = { "boot", "monotonic", "tai", "sw_tai", NULL };
+
+	call->value = call->kids.n ? builtin_word(ck, call, kid(call, 0), clocks) : BOOT;
+	return &type_uint64;
+}
+
+static value_t nsecs_emit(struct codegen *cg, struct node *call)
+{
+	switch (call->value) {
+	case BOOT:
+		return cg_helper(cg, ktime_get_boot_ns);
+	case MONOTONIC:
+		return cg_helper(cg, ktime_get_ns);
+	case TAI:
+		return cg_helper(cg, ktime_get_tai_ns);
+	default:
+		return cg_op(cg, LLVMAdd, cg_helper(cg, ktime_get_boot_ns),
+			     cg_int(cg, clock_read(CLOCK_TAI) - clock_read(CLOCK_BOOTTIME)));
+	}
+}
+
+static value_t elapsed_emit(struct codegen *cg, struct node *call)
+{
+	(void)call;
+	return cg_call(cg, "etr_elapsed");
+}
+
+#define FROM_HELPER(called, helper, type) \
+	{ .name = (called),               \
+	  .flags = BUILTIN_BARE,          \
+	  .data = BPF_FUNC_##helper,      \
+	  .result = (type),               \
+	  .emit = helper_emit }
+#define OF_TASK(called, before, after)                                  \
+	{ .name = called,                                               \
+	  .flags = BUILTIN_BARE,                                        \
+	  .macros = "macro " called "() { " before "curtask" after " }" \
+		    "macro " called "(task) { " before "task" after " }" }
+
+/* The ids of a namespace are a radix tree, whose inner nodes have 2 added to their address. */
+static const char comm_of_pid[] =
+	"macro comm(id) {"
+	"  let $id = (uint64)id;"
+	"  let $home = (struct pid_namespace *)__pid_namespace();"
+	"  if (!$home) { $home = curtask.thread_pid.numbers[0].ns; }"
+	"  let $entry = (uint64)$home.idr.idr_rt.xa_head;"
+	"  unroll (4) {"
+	"    if (($entry & 3) == 2) {"
+	"      let $node = (struct xa_node *)($entry - 2);"
+	"      let $slot = $id >> $node.shift;"
+	"      $id &= ~((uint64)-1 << $node.shift);"
+	"      $entry = $slot < 64 ? (uint64)$node.slots[$slot] : 0;"
+	"    }"
+	"  }"
+	"  let $link = $entry ? ((struct pid *)$entry).tasks[0].first : 0;"
+	"  $link ? container_of($link, typeof(struct task_struct), pid_links).comm : \"\""
+	"}";
+
+const struct builtin process_builtins[] = {
+	{ .name = "pid",
+	  .params = { P_OPTIONAL, P_RAW },
+	  .flags = BUILTIN_BARE,
+	  .data = HIGH_HALF,
+	  .check = id_check,
+	  .emit = id_emit },
+	{ .name = "tid",
+	  .params = { P_OPTIONAL, P_RAW },
+	  .flags = BUILTIN_BARE,
+	  .check = id_check,
+	  .emit = id_emit },
+	{ .name = "uid", .flags = BUILTIN_BARE, .result = &type_uint64, .emit = user_emit },
+	{ .name = "gid",
+	  .flags = BUILTIN_BARE,
+	  .data = HIGH_HALF,
+	  .result = &type_uint64,
+	  .emit = user_emit },
+	{ .name = "username",
+	  .flags = BUILTIN_BARE,
+	  .check = username_check,
+	  .emit = username_emit },
+	{ .name = "comm",
+	  .flags = BUILTIN_BARE,
+	  .macros = comm_of_pid,
+	  .check = comm_check,
+	  .emit = comm_emit },
+	{ .name = "curtask",
+	  .flags = BUILTIN_BARE,
+	  .data = BPF_FUNC_get_current_task,
+	  .check = curtask_check,
+	  .emit = helper_emit },
+	FROM_HELPER("cpu", get_smp_processor_id, &type_uint64),
+	FROM_HELPER("numaid", get_numa_node_id, &type_uint64),
+	FROM_HELPER("cgroup", get_current_cgroup_id, &type_uint64),
+	FROM_HELPER("jiffies", jiffies64, &type_uint64),
+	FROM_HELPER("rand", get_prandom_u32, &type_uint32),
+	OF_TASK("ppid", "__task_id(", ".real_parent)"),
+	OF_TASK("pcomm", "", ".real_parent.comm"),
+	OF_TASK("leader_tid", "__task_id(", ".group_leader)"),
+	OF_TASK("leader_comm", "", ".group_leader.comm"),
+	{ .name = "__task_id",
+	  .params = { P_ADDRESS },
+	  .result = &type_uint32,
+	  .emit = task_id_emit },
+	{ .name = "__pid_namespace", .result = &type_uint64, .emit = namespace_emit },
+	{ .name = "ncpus", .flags = BUILTIN_BARE, .check = ncpus_check },
+	{ .name = "cpid", .flags = BUILTIN_BARE, .check = cpid_check, .emit = cpid_emit },
+	{ .name = "has_cpid", .flags = BUILTIN_BARE, .check = has_cpid_check },
+	{ .name = "is_target", .params = { P_INT }, .result = &type_bool, .emit = is_target_emit },
+	{ .name = "nsecs",
+	  .params = { P_OPTIONAL, P_RAW },
+	  .flags = BUILTIN_BARE,
+	  .check = nsecs_check,
+	  .emit = nsecs_emit },
+	{ .name = "elapsed", .flags = BUILTIN_BARE, .result = &type_uint64, .emit = elapsed_emit },
+	{ 0 },
+};

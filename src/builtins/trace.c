@@ -1,0 +1,137 @@
+/* The timeline: trace() and its relatives. bpf/calls.bpf.c completes and sends their records. */
+#include "builtins/builtins.h"
+
+static bool is_result(const struct node *node)
+{
+	return node_calls(node, BUILTIN_RESULT);
+}
+
+static bool is_gone_at_return(const struct node *node)
+{
+	return node->kind == NODE_VAR || node->kind == NODE_BLOCK ||
+	       node_calls(node, BUILTIN_ARGUMENT);
+}
+
+static bool is_late(const struct handler *handler, struct node *arg)
+{
+	return handler->opens_call && node_find(arg, is_result);
+}
+
+static const struct type *trace_check(struct checker *ck, struct node *call)
+{
+	if (ck->handler->opens_call && (ck->loops || ck->repeats > 1))
+		return check_fail(ck, call,
+				  "trace() records the call once, so it cannot be in a loop");
+	vec_each(arg, &call->kids) {
+		const struct node *gone = NULL;
+
+		ck->at_return = is_late(ck->handler, *arg);
+		if (ck->at_return)
+			gone = node_find(*arg, is_gone_at_return);
+		if (gone) {
+			check_fail(ck, gone,
+				   "this is gone by the return, where retval is recorded");
+			diag_hint(ck->diags, "give it to trace() as an argument of its own");
+		} else {
+			check_value(ck, *arg);
+		}
+		ck->at_return = false;
+	}
+	return &type_void;
+}
+
+static void trace_needs(const struct node *call, struct probe_needs *needs)
+{
+	(void)call;
+	needs->traces = true;
+}
+
+static uint32_t add_action(struct codegen *cg, const struct node *call, enum action_kind kind)
+{
+	struct type *args = type_new(cg->arena, TYPE_RECORD, 0);
+
+	vec_each(arg, &call->kids)
+		if (kind > ACTION_RETURN || is_late(cg->handler, *arg) == (kind == ACTION_RETURN))
+			type_append(cg->arena, args, (*arg)->label, (*arg)->type);
+	return cg_action(cg, call, (struct plan_action){ .kind = kind, .args = args });
+}
+
+/* With -c or -p, the timeline has the target alone, whatever else the probe sees. */
+static void send(struct codegen *cg, struct node *call, uint32_t action, const char *sender)
+{
+	const struct unit_options *options = &cg->unit->options;
+	enum action_kind kind = cg->plan->actions.v[action].kind;
+	const struct type *args = cg->plan->actions.v[action].args;
+	const struct field *field = args->fields.v;
+	bool filters = (options->has_pid || options->has_command) && !cg_is_filtered(cg) &&
+		       !(cg->handler->provider->flags & PROVIDER_UNFILTERED);
+	struct cg_branch targeted =
+		cg_if(cg, filters ? cg_task_is_target(cg) : cg_nonzero(cg, cg_int(cg, 1)));
+	value_t record = cg_record(cg, action, sizeof(struct etr_event));
+
+	vec_each(arg, &call->kids)
+		if (kind > ACTION_RETURN || is_late(cg->handler, *arg) == (kind == ACTION_RETURN)) {
+			cg_expr_into(
+				cg, *arg,
+				cg_offset(cg, record, sizeof(struct etr_event) + field->offset),
+				field->type);
+			field++;
+		}
+	cg_call(cg, sender, cg->fn->ctx, record, cg_int(cg, sizeof(struct etr_event) + args->size),
+		cg_int(cg,
+		       call->value | (cg->handler->provider->flags & PROVIDER_USER ? ETR_TRACE_USER
+										   : 0)));
+	cg_end(cg, &targeted, NULL);
+}
+
+static value_t mark_emit(struct codegen *cg, struct node *call)
+{
+	call->value = 0;
+	send(cg, call, add_action(cg, call, call->builtin->data), "etr_trace_mark");
+	return NULL;
+}
+
+static value_t trace_emit(struct codegen *cg, struct node *call)
+{
+	struct handler *handler = cg->handler;
+
+	if (!handler->opens_call)
+		return mark_emit(cg, call);
+	call->value =
+		handler->predicate || cg->branches || node_find(handler->body, node_leaves_probe)
+			? ETR_TRACE_SELECTIVE
+			: 0;
+	call->action = add_action(cg, call, ACTION_CALL);
+	add_action(cg, call, ACTION_RETURN);
+	arena_push(cg->arena, &cg->open_calls, call);
+	send(cg, call, call->action, "etr_trace_call");
+	return NULL;
+}
+
+static void trace_emit_return(struct codegen *cg, struct node *call)
+{
+	send(cg, call, call->action + 1, "etr_trace_return");
+}
+
+const struct builtin timeline_builtins[] = {
+	{ .name = "trace",
+	  .params = { P_OPTIONAL, P_RAW, P_MORE },
+	  .flags = BUILTIN_LABELS,
+	  .data = ACTION_INSTANT,
+	  .check = trace_check,
+	  .emit = trace_emit,
+	  .emit_return = trace_emit_return,
+	  .needs = trace_needs },
+	{ .name = "trace_begin",
+	  .params = { P_STRING, P_OPTIONAL, P_VALUE, P_MORE },
+	  .flags = BUILTIN_LABELS,
+	  .data = ACTION_BEGIN,
+	  .emit = mark_emit },
+	{ .name = "trace_end", .data = ACTION_END, .emit = mark_emit },
+	{ .name = "trace_counter",
+	  .params = { P_STRING, P_INT },
+	  .flags = BUILTIN_LABELS,
+	  .data = ACTION_COUNTER,
+	  .emit = mark_emit },
+	{ 0 },
+};

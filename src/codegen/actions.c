@@ -1,0 +1,108 @@
+/* Records for user space, and the actions and counters in the plan that give them meaning. */
+#include "codegen/emit.h"
+
+uint32_t cg_counter(struct codegen *cg, struct plan_counter counter)
+{
+	arena_push(cg->arena, &cg->plan->counters, counter);
+	return cg->plan->counters.n - 1;
+}
+
+uint32_t cg_action(struct codegen *cg, const struct node *at, struct plan_action action)
+{
+	action.place = span_place(at->span);
+	if (!action.args)
+		action.args = type_new(cg->arena, TYPE_TUPLE, 0);
+	cg->plan->has_timeline |= action.kind >= ACTION_CALL;
+	arena_push(cg->arena, &cg->plan->actions, action);
+	return cg->plan->actions.n - 1;
+}
+
+uint32_t cg_text(struct codegen *cg, const char *text)
+{
+	for (size_t i = 0; i < cg->plan->texts.n; i++)
+		if (text_is(cg->plan->texts.v[i], text))
+			return i;
+	arena_push(cg->arena, &cg->plan->texts, text);
+	return cg->plan->texts.n - 1;
+}
+
+const struct type *cg_tuple_of(struct codegen *cg, const struct node *call, size_t first)
+{
+	struct type *tuple = type_new(cg->arena, TYPE_TUPLE, 0);
+
+	for (size_t i = first; i < call->kids.n; i++)
+		type_append(cg->arena, tuple, NULL, kid(call, i)->type);
+	return tuple;
+}
+
+/* The size of the ring follows from what can be sent. */
+static void note_traffic(struct codegen *cg, uint32_t size)
+{
+	enum event_kind kind = cg->handler->event.kind;
+
+	cg->largest_record = MAX(cg->largest_record, size);
+	cg->bytes_once += size + BPF_RINGBUF_HDR_SZ;
+	cg->streams |= cg->loops || kind >= EVENT_UPROBE;
+	cg->ticks |= kind == EVENT_TIMER || kind == EVENT_SIGNAL;
+}
+
+value_t cg_record(struct codegen *cg, uint32_t action, uint32_t header)
+{
+	uint32_t size = header + cg->plan->actions.v[action].args->size;
+	value_t record = cg_temp(cg, size), head = cg_int(cg, ETR_FIRST_ACTION + action);
+
+	_Static_assert(offsetof(struct etr_record, site) == 4, "the head is written as one word");
+	if (header > sizeof(struct etr_record))
+		head = cg_op(cg, LLVMOr, head, cg_op(cg, LLVMShl, cg->fn->site, cg_int(cg, 32)));
+	cg_store(cg, record, head);
+	note_traffic(cg, size);
+	return record;
+}
+
+void cg_send(struct codegen *cg, struct node *call, size_t first, struct plan_action action)
+{
+	const struct type *args = action.args = cg_tuple_of(cg, call, first);
+	value_t record = cg_record(cg, cg_action(cg, call, action), sizeof(struct etr_record));
+
+	for (size_t i = 0; i < args->fields.n; i++)
+		cg_expr_into(
+			cg, kid(call, first + i),
+			cg_offset(cg, record, sizeof(struct etr_record) + args->fields.v[i].offset),
+			args->fields.v[i].type);
+	cg_do(cg, "etr_send", record, cg_int(cg, sizeof(struct etr_record) + args->size));
+}
+
+void cg_send_map_action(struct codegen *cg, const struct node *call, struct plan_action action)
+{
+	vec_each(arg, &call->kids)
+		if ((*arg)->kind == NODE_MAP && (*arg)->type->kind == TYPE_VOID)
+			arena_push(cg->arena, &action.maps, { (*arg)->map->index, (*arg)->reset });
+	action.counter = cg_counter(cg, (struct plan_counter){ 0 });
+	cg->bytes_once += sizeof(struct etr_record) + BPF_RINGBUF_HDR_SZ;
+	cg_do(cg, "etr_send_surely", cg_int(cg, ETR_FIRST_ACTION + cg_action(cg, call, action)),
+	      cg_int(cg, action.counter));
+}
+
+void cg_fault(struct codegen *cg, const struct node *at, const char *text)
+{
+	struct plan_action action = { .kind = ACTION_FAULT };
+	struct plan_place place = span_place(at->span);
+	uint32_t index = 0;
+
+	/* One place is one fault, however often it is unrolled or expanded. */
+	for (; index < cg->plan->actions.n; index++) {
+		action = cg->plan->actions.v[index];
+		if (action.kind == ACTION_FAULT && action.text == text &&
+		    action.place.file == place.file && action.place.line == place.line &&
+		    action.place.column == place.column)
+			break;
+	}
+	if (index == cg->plan->actions.n) {
+		action = (struct plan_action){ .kind = ACTION_FAULT, .text = text };
+		action.counter = cg_counter(
+			cg,
+			(struct plan_counter){ .text = text, .place = place, .is_fault = true });
+		cg_action(cg, at, action);
+	}
+	cg_do(cg, "etr_fault", cg_int(cg, ETR_FIRST_ACTION + index), cg_int(cg, action.counter));
+}

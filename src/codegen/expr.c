@@ -1,0 +1,158 @@
+/* Expressions: the dispatch, constants, compounds and casts. */
+#include "codegen/emit.h"
+
+/* The short literals that most scripts have are cheaper as immediates than as loads. */
+static void put_text(struct codegen *cg, value_t slot, const struct type *type, const char *text)
+{
+	uint32_t len = strlen(text), size = ROUND_UP(len + 1, 8);
+
+	if (size > 64) {
+		cg_copy(cg, slot, cg_constant_text(cg, text, size), size);
+	} else {
+		for (uint32_t at = 0; at < size; at += 8) {
+			uint64_t word = 0;
+
+			memcpy(&word, text + at, MIN(len - at, sizeof(word)));
+			cg_store(cg, cg_offset(cg, slot, at), cg_int(cg, word));
+		}
+	}
+	cg_zero(cg, cg_offset(cg, slot, size), type_slot(type) - size);
+}
+
+static void put_compound(struct codegen *cg, struct node *node, value_t slot,
+			 const struct type *type)
+{
+	for (size_t i = 0; i < node->kids.n; i++) {
+		struct field field = type->fields.v[i];
+
+		if (field.name)
+			type_find_field(type, kid(node, i)->label, &field);
+		cg_expr_into(cg, kid(node, i), cg_offset(cg, slot, field.offset), field.type);
+	}
+}
+
+void cg_expr_into(struct codegen *cg, struct node *node, value_t slot, const struct type *type)
+{
+	uint32_t top = cg->frame_top;
+	bool has_fields = type->kind == TYPE_TUPLE || type->kind == TYPE_RECORD;
+
+	if (node->is_const && type->kind == TYPE_STRING) {
+		put_text(cg, slot, type, node->text);
+	} else if (node->kind == NODE_TUPLE || node->kind == NODE_RECORD) {
+		put_compound(cg, node, slot, type);
+	} else {
+		if (!has_fields && type_slot(node->type) <= type_slot(type))
+			node->destination = slot;
+		cg_put(cg, slot, type, cg_expr(cg, node), node->type);
+		node->destination = NULL;
+	}
+	cg->frame_top = top;
+}
+
+value_t cg_expr_slot(struct codegen *cg, struct node *node)
+{
+	if (!type_is_scalar(node->type))
+		return cg_expr(cg, node);
+
+	value_t slot = cg_temp(cg, 8);
+
+	cg_expr_into(cg, node, slot, node->type);
+	return slot;
+}
+
+static bool may_assign(const struct node *node)
+{
+	return node->kind == NODE_BLOCK || node_calls(node, BUILTIN_SETS_VARIABLE);
+}
+
+void cg_operands(struct codegen *cg, struct node *left, struct node *right, value_t *a, value_t *b)
+{
+	bool is_scalar = type_is_scalar(left->type);
+
+	if (is_scalar ? !cg->spills || !right->kids.n : !node_find(right, may_assign)) {
+		*a = cg_expr(cg, left);
+		*b = cg_expr(cg, right);
+		return;
+	}
+
+	value_t kept = cg_temp(cg, type_slot(left->type));
+
+	cg_expr_into(cg, left, kept, left->type);
+	*b = cg_expr(cg, right);
+	*a = cg_get(cg, left->type, kept);
+}
+
+static value_t emit_cast(struct codegen *cg, struct node *node)
+{
+	struct node *operand = kid(node, 1);
+	const struct type *to = node->type, *from = operand->type;
+
+	if (to->kind == TYPE_POINTER && !type_is_scalar(from))
+		return cg_address_of(cg, operand);
+
+	value_t value = cg_expr(cg, operand);
+
+	if (type_is_scalar(to) && from->kind == TYPE_STRING)
+		value = cg_load_sized(cg, value, 1);
+	else if (type_is_scalar(to) && !type_is_scalar(from))
+		value = cg_load(cg, value);
+	if (type_is_scalar(to))
+		return cg_wrap(cg, to, value);
+
+	value_t slot = cg_result(cg, node);
+
+	if (type_is_scalar(from))
+		cg_store(cg, slot,
+			 cg_op(cg, LLVMAnd, value, cg_int(cg, UINT64_MAX >> (64 - 8 * to->size))));
+	else
+		cg_put(cg, slot, to, value, from);
+	return slot;
+}
+
+value_t cg_expr(struct codegen *cg, struct node *node)
+{
+	value_t slot;
+
+	if (node->is_const && node->type->kind == TYPE_STRING)
+		return cg_constant_text(cg, node->text, type_slot(node->type));
+	if (node->is_const)
+		return cg_int(cg, node->value);
+	switch (node->kind) {
+	case NODE_VAR:
+		return cg_var_get(cg, node->var);
+	case NODE_MAP:
+		return cg_map_read(cg, node);
+	case NODE_CALL:
+		return node->builtin->emit ? node->builtin->emit(cg, node) : NULL;
+	case NODE_UNARY:
+		return node->op == OP_DEREF ? cg_access_expr(cg, node) : cg_unary(cg, node);
+	case NODE_BINARY:
+		return cg_binary(cg, node);
+	case NODE_STEP:
+		return cg_assignment(cg, node);
+	case NODE_CHOICE:
+	case NODE_IF:
+		return cg_choice(cg, node);
+	case NODE_CAST:
+		return emit_cast(cg, node);
+	case NODE_FIELD:
+	case NODE_INDEX:
+		return cg_access_expr(cg, node);
+	case NODE_TUPLE:
+	case NODE_RECORD:
+		slot = cg_result(cg, node);
+		put_compound(cg, node, slot, node->type);
+		return slot;
+	default:
+		return cg_block_expr(cg, node);
+	}
+}
+
+value_t cg_condition(struct codegen *cg, struct node *node)
+{
+	uint32_t top = cg->frame_top;
+	value_t flag = cg_nonzero(cg, cg_expr(cg, node));
+
+	cg->frame_top = top;
+	return flag;
+}

@@ -1,0 +1,204 @@
+/* Short forms of the LLVM C API, for a machine whose every value is 64 bits wide. */
+#include "codegen/emit.h"
+
+value_t cg_int(struct codegen *cg, uint64_t value)
+{
+	return LLVMConstInt(cg->i64, value, false);
+}
+
+value_t cg_op(struct codegen *cg, LLVMOpcode op, value_t a, value_t b)
+{
+	return LLVMBuildBinOp(cg->builder, op, a, b, "");
+}
+
+value_t cg_compare(struct codegen *cg, LLVMIntPredicate how, value_t a, value_t b)
+{
+	return LLVMBuildICmp(cg->builder, how, a, b, "");
+}
+
+value_t cg_nonzero(struct codegen *cg, value_t value)
+{
+	return LLVMBuildIsNotNull(cg->builder, value, "");
+}
+
+value_t cg_widen(struct codegen *cg, value_t flag)
+{
+	return LLVMBuildZExtOrBitCast(cg->builder, flag, cg->i64, "");
+}
+
+value_t cg_select(struct codegen *cg, value_t flag, value_t yes, value_t no)
+{
+	return LLVMBuildSelect(cg->builder, flag, yes, no, "");
+}
+
+value_t cg_wrap(struct codegen *cg, const struct type *type, value_t value)
+{
+	if (type->kind == TYPE_BOOL)
+		return cg_widen(cg, cg_nonzero(cg, value));
+	if (type->size >= 8)
+		return value;
+	value = LLVMBuildTrunc(cg->builder, value,
+			       LLVMIntTypeInContext(cg->context, type->size * 8), "");
+	return LLVMBuildIntCast2(cg->builder, value, cg->i64, type->is_signed, "");
+}
+
+value_t cg_asm(struct codegen *cg, const char *text, const char *constraints, value_t operand)
+{
+	LLVMTypeRef param = operand ? LLVMTypeOf(operand) : NULL;
+	LLVMTypeRef type = LLVMFunctionType(operand ? cg->i64 : LLVMVoidTypeInContext(cg->context),
+					    &param, operand != NULL, false);
+	value_t code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints),
+					true, false, LLVMInlineAsmDialectATT, false);
+
+	return LLVMBuildCall2(cg->builder, type, code, &operand, operand != NULL, "");
+}
+
+value_t cg_at_most(struct codegen *cg, value_t value, uint64_t most)
+{
+	unsigned int bound = most;
+
+	return cg_asm(cg, arena_format(cg->arena, "if $0 <= %u goto +1\n$0 = %u", bound, bound),
+		      "=r,0", value);
+}
+
+value_t cg_advance(struct codegen *cg, value_t pointer, value_t bytes)
+{
+	return LLVMBuildGEP2(cg->builder, cg->i8, pointer, &bytes, 1, "");
+}
+
+value_t cg_offset(struct codegen *cg, value_t pointer, uint64_t bytes)
+{
+	return bytes ? cg_advance(cg, pointer, cg_int(cg, bytes)) : pointer;
+}
+
+value_t cg_address(struct codegen *cg, value_t pointer)
+{
+	return LLVMBuildPtrToInt(cg->builder, pointer, cg->i64, "");
+}
+
+value_t cg_load_sized(struct codegen *cg, value_t pointer, uint32_t size)
+{
+	value_t load = LLVMBuildLoad2(cg->builder, LLVMIntTypeInContext(cg->context, size * 8),
+				      pointer, "");
+
+	LLVMSetAlignment(load, size);
+	LLVMSetVolatile(load, cg->spills);
+	return cg_widen(cg, load);
+}
+
+value_t cg_load(struct codegen *cg, value_t pointer)
+{
+	return cg_load_sized(cg, pointer, 8);
+}
+
+void cg_store(struct codegen *cg, value_t pointer, value_t value)
+{
+	value_t store = LLVMBuildStore(cg->builder, value, pointer);
+
+	LLVMSetAlignment(store, 8);
+	LLVMSetVolatile(store, cg->spills);
+}
+
+value_t cg_alloca(struct codegen *cg, uint32_t size)
+{
+	block_t here = cg_here(cg);
+
+	LLVMPositionBuilder(cg->builder, cg->fn->entry, LLVMGetFirstInstruction(cg->fn->entry));
+
+	value_t room = LLVMBuildAlloca(cg->builder, LLVMArrayType2(cg->i64, MAX(size / 8, 1)), "");
+
+	LLVMSetAlignment(room, 8);
+	cg_enter(cg, here);
+	return room;
+}
+
+value_t cg_global(struct codegen *cg, const char *name)
+{
+	value_t global = LLVMGetNamedGlobal(cg->module, name);
+
+	if (!global) {
+		global = LLVMAddGlobal(cg->module, LLVMArrayType2(cg->i64, 0), name);
+		LLVMSetAlignment(global, 8);
+	}
+	return global;
+}
+
+block_t cg_block(struct codegen *cg)
+{
+	return LLVMAppendBasicBlockInContext(cg->context, cg->fn->function, "");
+}
+
+block_t cg_here(struct codegen *cg)
+{
+	return LLVMGetInsertBlock(cg->builder);
+}
+
+void cg_enter(struct codegen *cg, block_t block)
+{
+	LLVMPositionBuilderAtEnd(cg->builder, block);
+}
+
+void cg_jump(struct codegen *cg, block_t block)
+{
+	LLVMBuildBr(cg->builder, block);
+}
+
+void cg_jump_away(struct codegen *cg, block_t block)
+{
+	cg_jump(cg, block);
+	cg_enter(cg, cg_block(cg));
+}
+
+struct cg_branch cg_if(struct codegen *cg, value_t flag)
+{
+	block_t first = cg_block(cg);
+	struct cg_branch branch = { .other = cg_block(cg) };
+
+	LLVMBuildCondBr(cg->builder, flag, first, branch.other);
+	cg_enter(cg, first);
+	return branch;
+}
+
+void cg_else(struct codegen *cg, struct cg_branch *branch, value_t value)
+{
+	branch->join = cg_block(cg);
+	branch->first_end = cg_here(cg);
+	branch->first_value = value;
+	cg_jump(cg, branch->join);
+	cg_enter(cg, branch->other);
+}
+
+value_t cg_end(struct codegen *cg, struct cg_branch *branch, value_t value)
+{
+	block_t ends[] = { branch->first_end, cg_here(cg) };
+	value_t values[] = { branch->first_value, value };
+	block_t join = branch->join ? branch->join : branch->other;
+
+	cg_jump(cg, join);
+	cg_enter(cg, join);
+	if (!value)
+		return NULL;
+
+	value_t phi = LLVMBuildPhi(cg->builder, LLVMTypeOf(value), "");
+
+	LLVMAddIncoming(phi, values, ends, 2);
+	return phi;
+}
+
+value_t cg_invoke(struct codegen *cg, const char *name, int helper, LLVMTypeRef result,
+		  value_t *args, size_t count)
+{
+	LLVMTypeRef params[8];
+
+	for (size_t i = 0; i < count; i++)
+		params[i] = LLVMTypeOf(args[i]);
+
+	LLVMTypeRef type = LLVMFunctionType(result ? result : LLVMVoidTypeInContext(cg->context),
+					    params, count, false);
+	value_t callee = name ? LLVMGetNamedFunction(cg->module, name)
+			      : LLVMConstIntToPtr(cg_int(cg, helper), cg->ptr);
+
+	if (!callee)
+		callee = LLVMAddFunction(cg->module, name, type);
+	return LLVMBuildCall2(cg->builder, type, callee, args, count, "");
+}

@@ -1,0 +1,39 @@
+/* The steps that make a module and turn it into the plan's programs. */
+#pragma once
+
+#include "codegen/emit.h"
+
+/* A function of the module that is a whole BPF program. */
+struct cg_program {
+	const char *symbol;
+	const struct program *program; /* NULL for one of etr's own */
+	struct plan_event own_event;
+};
+
+typedef VEC(struct cg_program) cg_programs_t;
+
+/* A program that cannot learn its site from a cookie is copied, and this symbol's address set. */
+#define SITE_SYMBOL "first_site"
+
+/* programs.c */
+bool cg_has_cookie(enum event_kind kind);
+/* Starts a function that takes the context and returns a word. */
+void cg_begin_program(struct codegen *cg, struct cg_function *fn, const char *symbol);
+void cg_emit_programs(struct codegen *cg, cg_programs_t *programs);
+
+/* support.c */
+void cg_plan_own_counters(struct codegen *cg);
+/* Adds the programs of etr's own that the script needs, and links in the support code. */
+bool cg_add_support(struct codegen *cg, cg_programs_t *programs);
+/* The index of the store that a symbol names, which is added if need be; or -1. */
+int cg_find_store(struct codegen *cg, const char *symbol, bool *is_direct);
+
+/* link.c */
+enum link_result {
+	LINK_OK,
+	LINK_STACK_TOO_DEEP,
+	LINK_BROKEN,
+};
+
+/* Cuts the object file into programs, each with the functions that it needs. */
+enum link_result cg_link(struct codegen *cg, const cg_programs_t *programs, const char *object);

@@ -1,0 +1,283 @@
+/* What the code in bpf/ needs from the compiler: its stores, constants and own programs. */
+#include "codegen/module.h"
+
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Linker.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#include "lang/limits.h"
+
+extern const char support_bitcode[], support_bitcode_end[];
+
+enum {
+	POOL_BYTES = 16 << 20,
+	TRACED_THREADS = 32768,
+	INITIAL_PID_NAMESPACE = 0xeffffffc, /* its inode */
+};
+
+void cg_plan_own_counters(struct codegen *cg)
+{
+	static const struct plan_counter own[ETR_OWN_COUNTERS] = {
+		[ETR_LOST_EVENTS] = { .text = "events were lost: the ring was full",
+				      .cure = "raise perf_rb_pages" },
+		[ETR_LOST_TIMELINE] = { .text = "timeline events were lost: the ring was full",
+					.cure = "raise perf_rb_pages" },
+		[ETR_LOST_SCRATCH] = { .text = "probe hits were skipped: too many ran at once",
+				       .cure = "lower max_strlen" },
+		[ETR_LOST_READS] = { .text = "reads of memory failed and gave zeros",
+				     .cure = "-k shows where" },
+		[ETR_LOST_STRINGS] = { .text = "strings were cut", .cure = "raise max_strlen" },
+		[ETR_LOST_STACKS] = { .text = "stacks were lost: their map was full",
+				      .cure = "raise max_map_keys" },
+		[ETR_LOST_CALLS] = { .text = "calls were not traced: too many were open at once",
+				     .cure = "raise max_map_keys" },
+		[ETR_LOST_FORKS] = { .text = "new processes got no probes in libraries: the ring "
+					     "was full",
+				     .cure = "raise perf_rb_pages" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+		cg_counter(cg, own[i]);
+}
+
+static uint64_t scratch_slots(const struct codegen *cg)
+{
+	if (!cg->pool_is_shared) /* the main thread and the timers' */
+		return 2;
+	return MIN(MAX(POOL_BYTES / (MAX(cg->pool_frame, 1) * (uint64_t)get_nprocs_conf()), 8), 64);
+}
+
+static uint64_t scratch_groups(const struct codegen *cg)
+{
+	uint64_t fit = POOL_BYTES / (MAX(cg->pool_frame, 1) * scratch_slots(cg));
+
+	return cg->pool_is_shared ? MIN(MAX(fit, 1), (uint64_t)get_nprocs_conf()) : 1;
+}
+
+/* A ring takes time to make, so a script that cannot fill a large one gets a small one. */
+static uint32_t ring_bytes(const struct codegen *cg)
+{
+	uint64_t wanted = MAX(cg->bytes_once * 2, 64 << 10), size = 4096;
+
+	if (cg->plan->settings.perf_rb_pages)
+		wanted = cg->plan->settings.perf_rb_pages * 4096;
+	else if (cg->streams)
+		wanted = MAX(wanted, cg->largest_record > 256 ? 32 << 20 : 16 << 20);
+	else if (cg->ticks)
+		wanted = MAX(wanted * 8, 1 << 20);
+	while (size < wanted && size < 1 << 30)
+		size *= 2;
+	return size;
+}
+
+static struct plan_store array(uint32_t value_size, uint32_t count, uint32_t flags,
+			       const void *contents)
+{
+	return (struct plan_store){
+		NULL, BPF_MAP_TYPE_ARRAY, 4, MAX(value_size, 8), MAX(count, 1), flags, contents
+	};
+}
+
+static struct plan_store hash(const struct codegen *cg, uint32_t key_size, uint32_t value_size)
+{
+	uint64_t keys = cg->plan->settings.max_map_keys;
+	struct plan_store store = { NULL,	BPF_MAP_TYPE_HASH,	     key_size,
+				    value_size, MAX(keys, DEFAULT_MAP_KEYS), 0,
+				    NULL };
+
+	cg_allocate_hash(&store, keys != DEFAULT_MAP_KEYS);
+	return store;
+}
+
+static struct plan_store site_rows(struct codegen *cg)
+{
+	const struct plan *plan = cg->plan;
+	struct etr_site *rows = arena_array(cg->arena, struct etr_site, plan->sites.n + 1);
+
+	for (size_t i = 0; i < plan->sites.n; i++)
+		rows[i] = plan->sites.v[i].row;
+	return array(sizeof(*rows), plan->sites.n, BPF_F_RDONLY_PROG, rows);
+}
+
+static uint32_t largest_value(const struct plan *plan)
+{
+	uint32_t size = 0;
+
+	vec_each(map, &plan->maps)
+		size = MAX(size, plan->stores.v[map->stores[0]].value_size);
+	return size;
+}
+
+/* One row a store. A direct one is addressed as its single value, with no lookup. */
+static bool describe_own_store(struct codegen *cg, const char *name, struct plan_store *out,
+			       bool *is_direct)
+{
+	const struct plan *plan = cg->plan;
+	const struct unit *unit = cg->unit;
+	uint32_t open_calls = MAX(plan->settings.max_map_keys / 2, TRACED_THREADS);
+
+#define DIRECT(store, ...)        \
+	if (text_is(name, store)) \
+	return *out = (__VA_ARGS__), *is_direct = true
+#define LOOKED_UP(store, ...)     \
+	if (text_is(name, store)) \
+	return *out = (__VA_ARGS__), !(*is_direct = false)
+	DIRECT("etr_state", array(sizeof(struct etr_state), 1, BPF_F_MMAPABLE, NULL));
+	DIRECT("etr_counters", array(8 * plan->counters.n, 1, BPF_F_MMAPABLE, NULL));
+	DIRECT("etr_targets", array(ETR_PID_LIMIT / 8, 1, BPF_F_MMAPABLE, NULL));
+	DIRECT("etr_generations",
+	       array(cg->generations * sizeof(struct etr_generation), 1, BPF_F_MMAPABLE, NULL));
+	DIRECT("etr_claims", array(64 * scratch_groups(cg), 1, 0, NULL));
+	DIRECT("etr_zeros", array(largest_value(plan), 1, BPF_F_RDONLY_PROG, NULL));
+	DIRECT("etr_constants",
+	       array(cg->constants.len, 1, BPF_F_RDONLY_PROG,
+		     arena_copy(cg->arena, cg->constants.data, cg->constants.len)));
+	LOOKED_UP("etr_ring", (struct plan_store){ .type = BPF_MAP_TYPE_RINGBUF,
+						   .max_entries = ring_bytes(cg) });
+	LOOKED_UP("etr_scratch",
+		  array(cg->pool_frame, scratch_groups(cg) * scratch_slots(cg), 0, NULL));
+	LOOKED_UP("etr_sites", site_rows(cg));
+	LOOKED_UP("etr_operands", array(sizeof(struct etr_operand), unit->operands.n,
+					BPF_F_RDONLY_PROG, unit->operands.v));
+	LOOKED_UP("etr_stacks", hash(cg, 8, 8 * unit->stack_depth));
+	LOOKED_UP("etr_threads", hash(cg, 8, sizeof(struct etr_thread)));
+	LOOKED_UP("etr_calls",
+		  (struct plan_store){ NULL, BPF_MAP_TYPE_LRU_HASH, sizeof(struct etr_open_call), 8,
+				       open_calls, 0, NULL });
+	return false;
+}
+
+int cg_find_store(struct codegen *cg, const char *symbol, bool *is_direct)
+{
+	struct plan_store store;
+
+	*is_direct = false;
+	if (text_starts(symbol, STORE_SYMBOL))
+		return (int)strtol(symbol + strlen(STORE_SYMBOL), NULL, 10);
+
+	void **known = hash_slot_text(&cg->own_stores, symbol);
+
+	if (!*known) {
+		if (!describe_own_store(cg, symbol, &store, is_direct))
+			return -1;
+		store.name = arena_strdup(cg->arena, symbol);
+		arena_push(cg->arena, &cg->plan->stores, store);
+		*known = arena_copy(cg->arena, is_direct, sizeof(*is_direct));
+	}
+	*is_direct = *(bool *)*known;
+	return plan_find_store(cg->plan, symbol);
+}
+
+static bool calls(const struct codegen *cg, const char *function)
+{
+	return LLVMGetNamedFunction(cg->module, function) != NULL;
+}
+
+static void add_own_program(struct codegen *cg, cg_programs_t *programs, const char *function,
+			    const char *tracepoint)
+{
+	const char *symbol = arena_format(cg->arena, "program.%s", function);
+	struct cg_function fn;
+
+	cg_begin_program(cg, &fn, symbol);
+	LLVMBuildRet(cg->builder,
+		     cg_widen(cg, cg_invoke(cg, function, 0, cg->i32, CG_ARGS(fn.ctx))));
+	cg->fn = NULL;
+	arena_push(cg->arena, programs,
+		   { .symbol = symbol,
+		     .own_event = { .kind = tracepoint ? EVENT_RAW_TRACEPOINT : EVENT_SETUP,
+				    .name = tracepoint } });
+}
+
+static bool in_pid_namespace(void)
+{
+	struct stat info;
+
+	return stat("/proc/self/ns/pid", &info) == 0 && info.st_ino != INITIAL_PID_NAMESPACE;
+}
+
+static bool find_offset(struct codegen *cg, const char *tag, const char *member, __u64 *offset)
+{
+	const struct type *type = cg->unit->machine.kernel_struct(cg->unit->machine.context, tag);
+	struct field field;
+
+	if (!type || !type_find_field(type, member, &field)) {
+		diag_error(cg->unit->diags, (struct span){ 0 },
+			   "in a PID namespace, etr needs the kernel's BTF to tell process ids");
+		return false;
+	}
+	*offset = field.offset;
+	return true;
+}
+
+static bool describe_namespace(struct codegen *cg, struct etr_target *target)
+{
+	target->in_pid_namespace = true;
+	return find_offset(cg, "task_struct", "thread_pid", &target->task_thread_pid) &&
+	       find_offset(cg, "task_struct", "group_leader", &target->task_group_leader) &&
+	       find_offset(cg, "pid", "level", &target->pid_level) &&
+	       find_offset(cg, "pid", "numbers", &target->pid_numbers);
+}
+
+static void define_target(struct codegen *cg, const struct etr_target *target)
+{
+	value_t global = LLVMGetNamedGlobal(cg->module, "etr_target");
+	__u64 words[sizeof(*target) / 8];
+	value_t values[ARRAY_SIZE(words)];
+
+	if (!global)
+		return;
+	memcpy(words, target, sizeof(words));
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		values[i] = cg_int(cg, words[i]);
+	LLVMSetInitializer(global, LLVMConstNamedStruct(LLVMGlobalGetValueType(global), values,
+							ARRAY_SIZE(values)));
+	LLVMSetLinkage(global, LLVMPrivateLinkage);
+}
+
+/* The bitcode is read lazily, and the linker takes a linkonce function only if it is called. */
+static bool link_bitcode(struct codegen *cg)
+{
+	LLVMMemoryBufferRef buffer = LLVMCreateMemoryBufferWithMemoryRange(
+		support_bitcode, support_bitcode_end - support_bitcode, "support", false);
+	LLVMModuleRef support;
+
+	if (LLVMGetBitcodeModuleInContext2(cg->context, buffer, &support))
+		return false;
+	for (value_t fn = LLVMGetFirstFunction(support); fn; fn = LLVMGetNextFunction(fn))
+		if (!LLVMIsDeclaration(fn) && LLVMGetLinkage(fn) == LLVMExternalLinkage)
+			LLVMSetLinkage(fn, LLVMLinkOnceODRLinkage);
+	return !LLVMLinkModules2(cg->module, support);
+}
+
+bool cg_add_support(struct codegen *cg, cg_programs_t *programs)
+{
+	const struct unit_options *options = &cg->unit->options;
+	struct etr_target target = {
+		.has_target = options->has_pid || options->has_command,
+		.follows = options->follows,
+		.scratch_groups = scratch_groups(cg),
+		.scratch_slots = scratch_slots(cg),
+	};
+	bool follows_forks = target.has_target && calls(cg, "etr_is_target");
+	bool reads_tasks = follows_forks || calls(cg, "etr_task_ids");
+	bool reads_ids = reads_tasks || cg->plan->has_timeline || calls(cg, "etr_pid_tgid") ||
+			 calls(cg, "etr_take_stack") || calls(cg, "etr_pid_namespace");
+
+	if (reads_ids && in_pid_namespace() && !describe_namespace(cg, &target))
+		return false;
+	if (reads_tasks || target.in_pid_namespace)
+		add_own_program(cg, programs, "etr_find_pid", NULL);
+	if (follows_forks)
+		add_own_program(cg, programs, "etr_on_fork", "sched_process_fork");
+	if (cg->plan->has_timeline) {
+		add_own_program(cg, programs, "etr_on_exec", "sched_process_exec");
+		add_own_program(cg, programs, "etr_on_exit", "sched_process_exit");
+		add_own_program(cg, programs, "etr_on_free", "sched_process_free");
+	}
+	if (!link_bitcode(cg))
+		return false;
+	define_target(cg, &target);
+	return true;
+}

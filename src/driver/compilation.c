@@ -1,0 +1,132 @@
+/* Setting up the passes, and answering what they ask about the machine. */
+#include "driver/compilation.h"
+
+#include "builtins/table.h"
+#include "lang/settings.h"
+#include "providers/kernel_events.h"
+#include "providers/kernel_types.h"
+#include "providers/user_files.h"
+
+static bool kernel_symbol(void *env, const char *name, uint64_t *address)
+{
+	const struct kernel_symbol *symbol = kallsyms_named(kernel_events_symbols(env), name);
+
+	*address = symbol ? symbol->address : 0;
+	return symbol != NULL;
+}
+
+static bool kernel_function(void *env, const char *name)
+{
+	return kernel_types_has_function(((struct probe_env *)env)->kernel_types, name);
+}
+
+static const struct type *kernel_struct(void *env, const char *name)
+{
+	return kernel_types_find(((struct probe_env *)env)->kernel_types, CTAG_STRUCT, name);
+}
+
+static const struct type *kernel_variable(void *env, const char *name)
+{
+	return kernel_types_variable(((struct probe_env *)env)->kernel_types, name);
+}
+
+static bool user_symbol(void *env, const struct plan_event *event, const char *name,
+			struct user_symbol *out)
+{
+	return user_files_symbol(env, event, name, out);
+}
+
+static bool is_builtin(const char *name)
+{
+	return builtin_table.find(name) != NULL;
+}
+
+static bool wants_dump(const struct compile_options *options, const char *stage)
+{
+	vec_each(dump, &options->dumps)
+		if (text_is(*dump, stage) || text_is(*dump, "all"))
+			return true;
+	return false;
+}
+
+void compilation_open(struct compilation *c, const struct compile_options *options)
+{
+	struct plan *plan = xzalloc(sizeof(*plan));
+
+	*c = (struct compilation){ .options = options, .diags.arena = &plan->arena };
+	c->probes = (struct probe_env){
+		.arena = &plan->arena,
+		.diags = &c->diags,
+		.options = &options->probes,
+		.settings = &plan->settings,
+		.kernel_types = kernel_types_new(&plan->arena),
+	};
+
+	struct ctypes_options c_options = {
+		.include_dirs = options->include_dirs.v,
+		.n_include_dirs = options->include_dirs.n,
+		.kernel = kernel_types_hooks(c->probes.kernel_types),
+	};
+
+	c->parser = (struct parse_env){ .diags = &c->diags,
+					.ctypes = ctypes_new(&c->diags, &c_options),
+					.is_builtin = is_builtin };
+	c->unit = (struct unit){
+		.plan = plan,
+		.arena = &plan->arena,
+		.diags = &c->diags,
+		.ctypes = c->parser.ctypes,
+		.builtins = builtin_table,
+		.machine = { &c->probes, kernel_symbol, kernel_function, kernel_struct, kernel_variable, user_symbol },
+		.options = {
+			.named = options->named.v,
+			.n_named = options->named.n,
+			.unsafe = options->probes.unsafe,
+			.warn_on_faults = options->warn_on_faults,
+			.dump_ast = wants_dump(options, "ast"),
+			.dump_ir = wants_dump(options, "ir") || wants_dump(options, "codegen"),
+			.dump_optimised = wants_dump(options, "ir-opt") || wants_dump(options, "codegen-opt"),
+			.dump_assembly = wants_dump(options, "asm") || wants_dump(options, "dis"),
+			.has_pid = options->probes.pid != 0,
+			.has_command = options->probes.command != NULL,
+			.follows = !options->no_follow,
+		},
+	};
+}
+
+bool compilation_parse(struct compilation *c)
+{
+	const struct compile_options *options = c->options;
+	const struct source *source = NULL;
+	struct span nowhere = { 0 };
+
+	vec_each(header, &options->includes)
+		ctypes_include(c->parser.ctypes, *header, nowhere);
+	if (options->text)
+		source = source_new(&c->diags, nowhere, "stdin", options->text,
+				    strlen(options->text));
+	else if (options->path)
+		source = source_read(&c->diags, nowhere, options->path);
+	if (source) {
+		c->unit.plan->script = source->text;
+		parse_script(&c->parser, source, &c->unit.script);
+	}
+	if (c->diags.errors)
+		return false;
+	settings_load(&c->diags, &c->unit.script, &c->unit.plan->settings);
+	return true;
+}
+
+enum compile_result compilation_close(struct compilation *c)
+{
+	diags_print(&c->diags, stderr);
+	hash_free(&c->parser.imported);
+	ctypes_free(c->parser.ctypes);
+	user_files_free(c->probes.user_files);
+	kernel_events_free(c->probes.kernel_events);
+	kernel_types_free(c->probes.kernel_types);
+	plan_free(c->unit.plan);
+	if (c->diags.errors > c->absent_errors)
+		return COMPILE_INVALID;
+	return c->absent_errors ? COMPILE_NO_PROBES : COMPILE_OK;
+}

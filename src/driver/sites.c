@@ -1,0 +1,410 @@
+/*
+ * From attach points to programs. A block gets a handler for each kind of site that looks different
+ * to it. The kernel keeps no order between programs, so all that runs on one event becomes one
+ * program, and events on which the same handlers run share it.
+ */
+#include "driver/compilation.h"
+
+#include <regex.h>
+
+#include "providers/lifecycle.h"
+
+struct block {
+	const struct probe *probe;
+	uint32_t index;
+	struct probe_needs needs;
+	VEC(const char *) members; /* the NAME of each args.NAME */
+	bool reads_all_args;
+	struct hash handlers; /* by the text of describe() */
+	struct hash seen;     /* the same, by the addresses that the text is made from */
+};
+
+struct placed_site {
+	struct site site;
+	struct handler *handler;
+	uint32_t event; /* numbered in order of first mention */
+	uint32_t order;
+};
+
+struct resolver {
+	struct compilation *c;
+	struct arena *arena;
+	VEC(struct placed_site) sites;
+	struct hash events;
+	regex_t *filter;
+};
+
+static const struct signature no_arguments;
+
+static void gather_needs(struct arena *arena, struct block *block, const struct node *node,
+			 const struct node *parent)
+{
+	if (!node)
+		return;
+	if (node->builtin && node->builtin->needs) {
+		bool named = block->needs.named;
+
+		block->needs.named = false;
+		node->builtin->needs(node, &block->needs);
+		if (block->needs.named && node->builtin->member && parent &&
+		    parent->kind == NODE_FIELD)
+			arena_push(arena, &block->members, parent->name);
+		else
+			block->reads_all_args |= block->needs.named;
+		block->needs.named |= named;
+	}
+	vec_each(each, &node->kids)
+		gather_needs(arena, block, *each, node);
+}
+
+static bool reads_member(const struct block *block, const char *name)
+{
+	vec_each(member, &block->members)
+		if (text_ends(*member, name))
+			return true;
+	return block->reads_all_args;
+}
+
+/* Two files may each have a struct of one name, so a struct is told apart by its address. */
+static void describe_arg(struct arena *arena, struct strbuf *text, const struct probe_arg *arg)
+{
+	const struct type *inner = arg->type;
+
+	while (inner && inner->elem)
+		inner = inner->elem;
+	strbuf_printf(text, "%s %d %u %s %p;", arg->name ? arg->name : "", arg->source, arg->offset,
+		      arg->type ? type_name(arena, arg->type) : "",
+		      inner && inner->kind == TYPE_STRUCT ? (const void *)inner : NULL);
+}
+
+/* What makes two sites the same to the block, whatever they are. */
+struct likeness {
+	const struct provider *provider;
+	const struct signature *signature, *at_return;
+	uint32_t kind;
+	uint16_t opens_call, has_func;
+};
+
+static void describe(struct arena *arena, const struct block *block, const struct likeness *like,
+		     struct strbuf *text)
+{
+	const struct signature *signature = like->signature;
+
+	strbuf_printf(text, "%s %u %d %d;", like->provider->name, like->kind, like->opens_call,
+		      like->has_func);
+	if (block->needs.positional)
+		vec_each(arg, &signature->positional)
+			describe_arg(arena, text, arg);
+	if (block->needs.named)
+		strbuf_printf(text, "%d %p;", signature->has_named,
+			      (const void *)signature->context);
+	vec_each(arg, &signature->named)
+		if (reads_member(block, arg->name))
+			describe_arg(arena, text, arg);
+	if (block->needs.retval) {
+		describe_arg(arena, text, &signature->retval);
+		describe_arg(arena, text, &like->at_return->retval);
+	}
+}
+
+static struct handler *new_handler(struct resolver *r, const struct block *block,
+				   const struct point *point)
+{
+	struct handler *handler = arena_new(r->arena, struct handler);
+
+	handler->predicate = node_clone(r->arena, block->probe->predicate);
+	handler->body = node_clone(r->arena, block->probe->body);
+	handler->span = point->span;
+	handler->block = block->index;
+	handler->provider = point->provider;
+	handler->signature = handler->return_signature = &no_arguments;
+	arena_push(r->arena, &r->c->unit.handlers, handler);
+	return handler;
+}
+
+static struct handler *handler_for(struct resolver *r, struct block *block,
+				   const struct point *point, const struct site *site,
+				   const struct signature *at_return)
+{
+	struct likeness like = {
+		point->provider,
+		site->signature ? site->signature : &no_arguments,
+		at_return ? at_return : &no_arguments,
+		site->event.kind,
+		site->opens_call,
+		site->info.func != NULL,
+	};
+	void **seen = hash_slot(&block->seen, &like, sizeof(like));
+	struct strbuf text = { 0 };
+
+	if (*seen)
+		return *seen;
+	describe(r->arena, block, &like, &text);
+
+	void **slot = hash_slot(&block->handlers, text.data, text.len);
+
+	strbuf_free(&text);
+	if (!*slot) {
+		struct handler *handler = *slot = new_handler(r, block, point);
+
+		handler->event = site->event;
+		handler->name = site->info.probe;
+		handler->signature = like.signature;
+		handler->return_signature = like.at_return;
+		handler->opens_call = site->opens_call;
+	}
+	return *seen = *slot;
+}
+
+static uint32_t number_event(struct resolver *r, const struct plan_event *event)
+{
+	uint64_t words[] = { event->kind,   (uintptr_t)event->file, event->offset, event->config,
+			     event->period, event->frequency,	    event->id,	   event->one_cpu };
+	struct strbuf key = { 0 };
+
+	strbuf_add(&key, words, sizeof(words));
+	if (!event->file)
+		strbuf_printf(&key, "%s:%s", event->module ? event->module : "",
+			      event->name ? event->name : "");
+
+	void **slot = hash_slot(&r->events, key.data, key.len);
+
+	if (!*slot)
+		*slot = arena_copy(r->arena, &(uint32_t){ r->events.count }, sizeof(uint32_t));
+	strbuf_free(&key);
+	return *(uint32_t *)*slot;
+}
+
+/* The two halves of a call have one function number, and the entry's handler serves both. */
+static void place_sites(struct resolver *r, struct block *block, const struct point *point,
+			const struct site_list *list)
+{
+	struct hash returns = { 0 }, entries = { 0 };
+
+	vec_each(site, &list->sites)
+		if (site->closes_call && site->signature)
+			*hash_slot(&returns, &site->info.function, 8) = (void *)site->signature;
+	for (int closing = 0; closing < 2; closing++)
+		vec_each(site, &list->sites) {
+			const uint64_t *function = &site->info.function;
+			struct handler *handler;
+
+			if (site->closes_call != closing ||
+			    (r->filter && !closing &&
+			     regexec(r->filter, site->info.probe, 0, NULL, 0)))
+				continue;
+			handler = closing ? hash_get(&entries, function, 8)
+					  : handler_for(r, block, point, site,
+							hash_get(&returns, function, 8));
+			if (site->opens_call)
+				*hash_slot(&entries, function, 8) = handler;
+			if (handler)
+				vec_push(&r->sites, { *site, handler, number_event(r, &site->event),
+						      r->sites.n });
+		}
+	hash_free(&returns);
+	hash_free(&entries);
+}
+
+/* Under --test only the tests run, and otherwise they do not. */
+static bool is_wanted(const struct compilation *c, const struct point *point)
+{
+	return point->provider != &bench_provider &&
+	       (point->provider == &test_provider) == c->options->run_tests;
+}
+
+struct absence {
+	struct point point;
+	struct site_list list;
+};
+
+static void resolve_block(struct resolver *r, struct block *block)
+{
+	struct compilation *c = r->c;
+	enum missing_probes policy = c->unit.plan->settings.missing_probes;
+	size_t sites_before = r->sites.n, handlers_before = c->unit.handlers.n;
+	VEC(struct absence) absent = { 0 };
+	struct point point = { 0 }, known = { .provider = &begin_provider };
+
+	vec_each(span, &block->probe->points) {
+		struct site_list list = { 0 };
+		size_t errors = c->diags.errors;
+
+		if (!point_parse(c, *span, span_text(r->arena, *span), &point))
+			continue;
+		known = point;
+		if ((point.provider->flags & PROVIDER_ALONE) &&
+		    (c->unit.script.probes.n > 1 || block->probe->points.n > 1))
+			diag_error(&c->diags, *span, "%s must be the only probe in its script",
+				   point.provider->name);
+		if (!is_wanted(c, &point))
+			continue;
+		point.provider->expand(&c->probes, &point, &block->needs, &list);
+		place_sites(r, block, &point, &list);
+		if (!list.sites.n && errors == c->diags.errors && policy != MISSING_IGNORE)
+			arena_push(r->arena, &absent, { point, list });
+		vec_free(&list.sites);
+	}
+	vec_each(each, &absent)
+		point_report_absent(c, &each->point, &each->list,
+				    policy == MISSING_ERROR || (policy == MISSING_DEFAULT &&
+								r->sites.n == sites_before));
+	if (c->unit.handlers.n == handlers_before) {
+		struct handler *orphan = new_handler(r, block, &known);
+
+		orphan->is_orphan = true;
+		orphan->name = "an absent probe";
+		orphan->event.kind = EVENT_KPROBE;
+		orphan->probe_capacity = 1;
+	}
+	hash_free(&block->handlers);
+	hash_free(&block->seen);
+}
+
+/*
+ * At one address, entries come before exits, and each in source order. Calls close in the reverse
+ * of the order in which they were opened.
+ */
+static int compare_sites(const void *left, const void *right)
+{
+	const struct placed_site *a = left, *b = right;
+
+	if (a->event != b->event)
+		return a->event < b->event ? -1 : 1;
+	if (a->site.is_exit != b->site.is_exit)
+		return a->site.is_exit ? 1 : -1;
+	if (a->site.closes_call != b->site.closes_call)
+		return a->site.closes_call ? -1 : 1;
+	return (a->order < b->order) != a->site.closes_call ? -1 : 1;
+}
+
+/* Two of a block's points may match one place, and the block runs there once. */
+static bool is_repeat(const struct placed_site *first, const struct placed_site *placed)
+{
+	for (; first < placed && placed->site.event.kind >= EVENT_UPROBE; first++)
+		if (first->handler->block == placed->handler->block &&
+		    first->handler->provider == placed->handler->provider &&
+		    first->site.is_exit == placed->site.is_exit &&
+		    first->site.closes_call == placed->site.closes_call &&
+		    (!placed->site.event.file ||
+		     first->site.info.function == placed->site.info.function) &&
+		    first->site.info.row.flags == placed->site.info.row.flags &&
+		    first->site.info.row.guard == placed->site.info.row.guard)
+			return true;
+	return false;
+}
+
+static void add_site(struct unit *unit, const struct placed_site *placed,
+		     const struct plan_event *event)
+{
+	const struct site *site = &placed->site;
+	struct handler *handler = placed->handler;
+	struct plan_site info = site->info;
+
+	info.block = handler->block;
+	info.row.operands = unit->operands.n;
+	info.row.function = info.function;
+	for (uint32_t i = 0; i < site->n_operands; i++)
+		arena_push(unit->arena, &unit->operands, site->operands[i]);
+	handler->probe_capacity = MAX(handler->probe_capacity, strlen(info.probe) + 1);
+	if (info.func)
+		handler->func_capacity = MAX(handler->func_capacity, strlen(info.func) + 1);
+	arena_push(unit->arena, &handler->sites, unit->plan->sites.n);
+	arena_push(unit->arena, &unit->site_events, event);
+	arena_push(unit->arena, &unit->plan->sites, info);
+}
+
+/* @programs has the index of each list of steps so far. */
+static void add_attachment(struct unit *unit, struct hash *programs,
+			   const struct placed_site *first, const struct placed_site *end)
+{
+	struct plan_attachment attachment = { .event = first->site.event,
+					      .site = unit->plan->sites.n,
+					      .is_exit = first->site.is_exit };
+	const struct plan_event *event = arena_copy(unit->arena, &attachment.event, sizeof(*event));
+	struct program program = { 0 };
+	struct strbuf key = { 0 };
+
+	strbuf_putc(&key, (char)event->kind);
+	for (const struct placed_site *placed = first; placed < end; placed++) {
+		struct step step = { placed->handler, placed->site.closes_call,
+				     placed->site.info.row.guard != ETR_GUARD_NONE };
+
+		if (is_repeat(first, placed))
+			continue;
+		add_site(unit, placed, event);
+		attachment.event.semaphore =
+			MAX(attachment.event.semaphore, placed->site.event.semaphore);
+		arena_push(unit->arena, &program.steps, step);
+		strbuf_add(&key, (const void *)&step.handler, sizeof(void *));
+		strbuf_putc(&key, (char)(step.closes_call | step.is_guarded << 1));
+	}
+	attachment.n_sites = program.steps.n;
+
+	void **index = hash_slot(programs, key.data, key.len);
+
+	if (!*index) {
+		*index = arena_copy(unit->arena, &unit->programs.n, sizeof(size_t));
+		arena_push(unit->arena, &unit->programs, program);
+	}
+	arena_push(unit->arena, &unit->programs.v[*(size_t *)*index].attachments,
+		   unit->plan->attachments.n);
+	arena_push(unit->arena, &unit->plan->attachments, attachment);
+	strbuf_free(&key);
+}
+
+static void make_programs(struct resolver *r)
+{
+	struct hash programs = { 0 };
+
+	vec_sort(&r->sites, compare_sites);
+	for (size_t first = 0, end = 0; first < r->sites.n; first = end) {
+		while (end < r->sites.n && r->sites.v[end].event == r->sites.v[first].event)
+			end++;
+		add_attachment(&r->c->unit, &programs, &r->sites.v[first], &r->sites.v[end]);
+	}
+	hash_free(&programs);
+}
+
+static void resolve_blocks(struct resolver *r)
+{
+	const struct script *script = &r->c->unit.script;
+	struct block *blocks = arena_array(r->arena, struct block, script->probes.n);
+	struct probe_needs all = { 0 };
+
+	for (size_t i = 0; i < script->probes.n; i++) {
+		blocks[i] = (struct block){ .probe = &script->probes.v[i], .index = i };
+		gather_needs(r->arena, &blocks[i], blocks[i].probe->predicate, NULL);
+		gather_needs(r->arena, &blocks[i], blocks[i].probe->body, NULL);
+		all.registers |= blocks[i].needs.registers;
+		all.exact_ip |= blocks[i].needs.exact_ip;
+	}
+	for (size_t i = 0; i < script->probes.n; i++) {
+		blocks[i].needs.registers = all.registers;
+		blocks[i].needs.exact_ip = all.exact_ip;
+		resolve_block(r, &blocks[i]);
+	}
+}
+
+void sites_resolve(struct compilation *c)
+{
+	struct resolver r = { .c = c, .arena = c->unit.arena };
+	const char *pattern = c->options->probe_filter;
+	regex_t filter;
+
+	if (pattern && regcomp(&filter, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+		diag_error(&c->diags, (struct span){ 0 },
+			   "--probe-filter: `%s` is not a regular expression", pattern);
+	else if (pattern)
+		r.filter = &filter;
+	resolve_blocks(&r);
+	make_programs(&r);
+	if (!r.sites.n && !c->diags.errors) {
+		diag_error(&c->diags, (struct span){ 0 }, "there are no probes to attach");
+		c->absent_errors++;
+	}
+	if (r.filter)
+		regfree(r.filter);
+	hash_free(&r.events);
+	vec_free(&r.sites);
+}
