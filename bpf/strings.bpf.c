@@ -30,7 +30,12 @@ __s64 etr_compare(const __u64 *a, const __u64 *b, __u64 words)
 		right ^= (right ^ b[words]) & differs;
 	}
 
-	__u64 shift = __builtin_popcountll(((left ^ right) & -(left ^ right)) - 1) & 56;
+	__u64 lowest = (left ^ right) & -(left ^ right);
+
+	/* LLVM would see a count of trailing zeros, and make a table for it. */
+	barrier_var(lowest);
+
+	__u64 shift = __builtin_popcountll(lowest - 1) & 56;
 
 	return (__s64)(left >> shift & 0xff) - (__s64)(right >> shift & 0xff);
 }

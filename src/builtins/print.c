@@ -9,6 +9,38 @@ enum {
 	JOIN_WORD_BYTES = 1024,
 };
 
+/* The usual combinations, by the bits in their names. */
+static void learn_gfp_sets(struct checker *ck)
+{
+#define KERNEL " DIRECT_RECLAIM KSWAPD_RECLAIM IO FS "
+	static const struct {
+		const char *name, *bits;
+	} sets[] = {
+		{ "GFP_HIGHUSER_MOVABLE", KERNEL "HARDWALL HIGHMEM MOVABLE " },
+		{ "GFP_HIGHUSER", KERNEL "HARDWALL HIGHMEM " },
+		{ "GFP_USER", KERNEL "HARDWALL " },
+		{ "GFP_KERNEL_ACCOUNT", KERNEL "ACCOUNT " },
+		{ "GFP_KERNEL", KERNEL },
+		{ "GFP_NOFS", " DIRECT_RECLAIM KSWAPD_RECLAIM IO " },
+		{ "GFP_NOIO", " DIRECT_RECLAIM KSWAPD_RECLAIM " },
+		{ "GFP_ATOMIC", " HIGH KSWAPD_RECLAIM " },
+		{ "GFP_NOWAIT", " NOWARN KSWAPD_RECLAIM " },
+	};
+	struct plan *plan = ck->unit->plan;
+	size_t bits = plan->gfp_flags.n;
+
+	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
+		uint64_t mask = 0;
+
+		for (const struct enumerator *bit = plan->gfp_flags.v;
+		     bit < plan->gfp_flags.v + bits; bit++)
+			if (strstr(sets[i].bits,
+				   arena_format(ck->arena, " %s ", bit->name + strlen("__GFP_"))))
+				mask |= bit->value;
+		arena_push(ck->arena, &plan->gfp_flags, { sets[i].name, mask });
+	}
+}
+
 /* Since Linux 6.9 the bits are enumerators. Without them, %gr shows a number. */
 static void learn_gfp_flags(struct checker *ck)
 {
@@ -27,6 +59,7 @@ static void learn_gfp_flags(struct checker *ck)
 				ck->arena, &plan->gfp_flags,
 				{ arena_strndup(ck->arena, each->name + 1, strlen(each->name) - 5),
 				  1ULL << each->value });
+	learn_gfp_sets(ck);
 }
 
 static void check_conversion(struct checker *ck, const struct node *at,

@@ -102,7 +102,12 @@ static const struct type *resolve(struct checker *ck, struct node *node)
 
 const struct type *check_type(struct checker *ck, struct node *node)
 {
-	return node->type = resolve(ck, node);
+	bool outer = ck->is_unevaluated;
+
+	ck->is_unevaluated = true;
+	node->type = resolve(ck, node);
+	ck->is_unevaluated = outer;
+	return node->type;
 }
 
 uint64_t check_wrap(const struct type *type, uint64_t value)

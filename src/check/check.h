@@ -19,6 +19,7 @@ struct checker {
 	bool assumes_zero;	  /* nothing more can be inferred, so an unknown value is a 0 */
 	bool only_widens;	  /* the types have not settled, so none may narrow again */
 	bool met_unknown;	  /* this pass read a value whose type it did not know */
+	bool is_unevaluated;	  /* in sizeof() or its like, where nothing is stored */
 	bool at_return;		  /* in an argument of trace() that is recorded at the return */
 	struct node *aggregating; /* the call that may be an aggregation here */
 	struct aggregate aggregate; /* what it is */

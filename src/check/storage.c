@@ -151,6 +151,8 @@ static const struct type *update(struct checker *ck, struct node *node)
 
 	const struct type *type = check_arithmetic(ck, node, old, operand);
 
+	if (ck->is_unevaluated)
+		return type_is_unknown(type) ? type : check_settled(ck, old);
 	if (map)
 		check_map_store(ck, node, map, type, &(struct aggregate){ .kind = AGG_NONE },
 				JOIN_QUIET);

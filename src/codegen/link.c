@@ -115,7 +115,7 @@ static uint32_t point_at_function(struct image *image, uint32_t at, const Elf64_
 	const Elf64_Sym *function =
 		find_function(image->object, NULL, symbol->st_value + image->insns.v[at].imm);
 
-	if (!function || ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT) {
+	if (!function || symbol->st_shndx != function->st_shndx) {
 		image->broken = true;
 		return 0;
 	}
