@@ -92,8 +92,9 @@ static int open_store(struct stores *stores, uint32_t index, struct features *fe
 		return fd;
 	if (store->contents && (err = fill(fd, store)))
 		return err;
+	/* The verifier folds reads of a frozen array, and fails if it has more than one entry. */
 	if (store->flags & BPF_F_RDONLY_PROG)
-		return bpf_map_freeze(fd);
+		return store->max_entries == 1 ? bpf_map_freeze(fd) : 0;
 	if (!(store->flags & BPF_F_MMAPABLE) || !array_bytes(store))
 		return 0;
 	memory = mmap(NULL, array_bytes(store), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
