@@ -15,8 +15,6 @@ static __always_inline struct etr_thread *add_thread(__u64 *task)
 	__u64 ids = etr_pid_tgid();
 	struct etr_thread fresh = { .tid = (__u32)ids, .pid = ids >> 32 };
 
-	if (fresh.pid == etr_state.self_pid)
-		return NULL;
 	if (!fresh.tid) {
 		__u32 outer = (__u32)bpf_get_current_pid_tgid();
 
@@ -35,12 +33,16 @@ static __always_inline struct etr_thread *add_thread(__u64 *task)
 }
 
 /* NULL for etr itself, and when there is no room. */
-static __always_inline struct etr_thread *this_thread(void)
+static __always_inline struct etr_thread *this_thread(__u64 flags)
 {
 	__u64 task = bpf_get_current_task();
 	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
 
-	return thread ? thread : add_thread(&task);
+	if (!thread)
+		thread = add_thread(&task);
+	if (thread && thread->pid == etr_state.self_pid && !(flags & ETR_TRACE_IN_ETR))
+		return NULL;
+	return thread;
 }
 
 static __always_inline bool send_note(struct etr_thread *thread, __u32 action, const __u64 *comm)
@@ -203,7 +205,7 @@ static __always_inline bool forget_call(const struct etr_thread *thread,
 
 __u64 etr_trace_call(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
 {
-	struct etr_thread *thread = this_thread();
+	struct etr_thread *thread = this_thread(flags);
 
 	if (!thread)
 		return 0;
@@ -222,7 +224,7 @@ __u64 etr_trace_call(void *ctx, struct etr_event *record, __u64 size, __u64 flag
 
 __u64 etr_trace_return(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
 {
-	struct etr_thread *thread = this_thread();
+	struct etr_thread *thread = this_thread(flags);
 
 	if (!thread)
 		return 0;
@@ -237,7 +239,7 @@ __u64 etr_trace_return(void *ctx, struct etr_event *record, __u64 size, __u64 fl
 
 __u64 etr_trace_mark(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
 {
-	struct etr_thread *thread = this_thread();
+	struct etr_thread *thread = this_thread(flags);
 
 	if (!thread)
 		return 0;

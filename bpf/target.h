@@ -28,6 +28,7 @@ enum etr_access {
 enum etr_trace_flag {
 	ETR_TRACE_SELECTIVE = 1, /* a predicate or a branch may pass over the trace() */
 	ETR_TRACE_USER = 2,	 /* the context is a process's registers */
+	ETR_TRACE_IN_ETR = 4, /* etr runs the probe itself, as it does BEGIN, so it is recorded */
 };
 
 /* The most rounds that the kernel lets one loop run. */

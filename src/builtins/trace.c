@@ -56,6 +56,12 @@ static uint32_t add_action(struct codegen *cg, const struct node *call, enum act
 	return cg_action(cg, call, (struct plan_action){ .kind = kind, .args = args });
 }
 
+static uint64_t provider_flags(const struct provider *provider)
+{
+	return (provider->flags & PROVIDER_USER ? ETR_TRACE_USER : 0) |
+	       (provider->flags & PROVIDER_UNFILTERED ? ETR_TRACE_IN_ETR : 0);
+}
+
 /* With -c or -p, the timeline has the target alone, whatever else the probe sees. */
 static void send(struct codegen *cg, struct node *call, uint32_t action, const char *sender)
 {
@@ -78,9 +84,7 @@ static void send(struct codegen *cg, struct node *call, uint32_t action, const c
 			field++;
 		}
 	cg_call(cg, sender, cg->fn->ctx, record, cg_int(cg, sizeof(struct etr_event) + args->size),
-		cg_int(cg,
-		       call->value | (cg->handler->provider->flags & PROVIDER_USER ? ETR_TRACE_USER
-										   : 0)));
+		cg_int(cg, call->value | provider_flags(cg->handler->provider)));
 	cg_end(cg, &targeted, NULL);
 }
 
