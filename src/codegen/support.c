@@ -71,6 +71,7 @@ static uint32_t ring_bytes(const struct codegen *cg)
 	return size;
 }
 
+/* With BPF_F_RDONLY_PROG, the verifier refuses any read of an array of several values. */
 static struct plan_store array(uint32_t value_size, uint32_t count, uint32_t flags,
 			       const void *contents)
 {
@@ -97,7 +98,7 @@ static struct plan_store site_rows(struct codegen *cg)
 
 	for (size_t i = 0; i < plan->sites.n; i++)
 		rows[i] = plan->sites.v[i].row;
-	return array(sizeof(*rows), plan->sites.n, BPF_F_RDONLY_PROG, rows);
+	return array(sizeof(*rows), plan->sites.n, 0, rows);
 }
 
 static uint32_t largest_value(const struct plan *plan)
@@ -138,8 +139,8 @@ static bool describe_own_store(struct codegen *cg, const char *name, struct plan
 	LOOKED_UP("etr_scratch",
 		  array(cg->pool_frame, scratch_groups(cg) * scratch_slots(cg), 0, NULL));
 	LOOKED_UP("etr_sites", site_rows(cg));
-	LOOKED_UP("etr_operands", array(sizeof(struct etr_operand), unit->operands.n,
-					BPF_F_RDONLY_PROG, unit->operands.v));
+	LOOKED_UP("etr_operands",
+		  array(sizeof(struct etr_operand), unit->operands.n, 0, unit->operands.v));
 	LOOKED_UP("etr_stacks", hash(cg, 8, 8 * unit->stack_depth));
 	LOOKED_UP("etr_threads", hash(cg, 8, sizeof(struct etr_thread)));
 	LOOKED_UP("etr_calls",
