@@ -69,7 +69,10 @@ struct etr_thread {
 	__u32 announced;
 };
 
-/* A key in the map etr_calls: a call that a predicate chose. The value, a __u64, counts them. */
+/*
+ * A key in the map etr_calls: a call that a predicate chose. The value, a __u64, counts them.
+ * Or a tail call that a uretprobe follows: then @action is the block, and the value the caller.
+ */
 struct etr_open_call {
 	__u64 sp; /* in the kernel, the address of the task */
 	__u64 function;
@@ -159,6 +162,7 @@ enum etr_site_flag {
 
 struct etr_site {
 	__u64 function; /* a copy of plan_site.function */
+	__u64 block;	/* a copy of plan_site.block */
 	__u32 operands; /* index of its first in the map etr_operands */
 	__u16 flags;
 	__u8 guard, condition;

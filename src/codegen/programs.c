@@ -197,6 +197,9 @@ static void emit_step(struct codegen *cg, const struct step *step, const struct 
 	if (step->is_guarded)
 		require(cg, cg_nonzero(cg, cg_call(cg, "etr_guard_passes", cg->fn->ctx, site)),
 			next);
+	if (step->is_relayed)
+		require(cg, cg_nonzero(cg, cg_call(cg, "etr_relay_passes", cg->fn->ctx, site)),
+			next);
 	if (!step->closes_call && routines->predicate.function)
 		require(cg, cg_nonzero(cg, call_routine(cg, &routines->predicate, site, frame)),
 			next);

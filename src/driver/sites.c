@@ -289,7 +289,8 @@ static bool is_repeat(const struct placed_site *first, const struct placed_site 
 		    (!placed->site.event.file ||
 		     first->site.info.function == placed->site.info.function) &&
 		    first->site.info.row.flags == placed->site.info.row.flags &&
-		    first->site.info.row.guard == placed->site.info.row.guard)
+		    first->site.info.row.guard == placed->site.info.row.guard &&
+		    first->site.info.row.condition == placed->site.info.row.condition)
 			return true;
 	return false;
 }
@@ -304,6 +305,7 @@ static void add_site(struct unit *unit, const struct placed_site *placed,
 	info.block = handler->block;
 	info.row.operands = unit->operands.n;
 	info.row.function = info.function;
+	info.row.block = info.block;
 	for (uint32_t i = 0; i < site->n_operands; i++)
 		arena_push(unit->arena, &unit->operands, site->operands[i]);
 	handler->probe_capacity = MAX(handler->probe_capacity, strlen(info.probe) + 1);
@@ -328,7 +330,8 @@ static void add_attachment(struct unit *unit, struct hash *programs,
 	strbuf_putc(&key, (char)event->kind);
 	for (const struct placed_site *placed = first; placed < end; placed++) {
 		struct step step = { placed->handler, placed->site.closes_call,
-				     placed->site.info.row.guard != ETR_GUARD_NONE };
+				     placed->site.info.row.guard != ETR_GUARD_NONE,
+				     placed->site.info.row.flags & ETR_SITE_RELAYED };
 
 		if (is_repeat(first, placed))
 			continue;
@@ -337,7 +340,8 @@ static void add_attachment(struct unit *unit, struct hash *programs,
 			MAX(attachment.event.semaphore, placed->site.event.semaphore);
 		arena_push(unit->arena, &program.steps, step);
 		strbuf_add(&key, (const void *)&step.handler, sizeof(void *));
-		strbuf_putc(&key, (char)(step.closes_call | step.is_guarded << 1));
+		strbuf_putc(&key,
+			    (char)(step.closes_call | step.is_guarded << 1 | step.is_relayed << 2));
 	}
 	attachment.n_sites = program.steps.n;
 

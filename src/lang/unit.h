@@ -55,7 +55,7 @@ struct handler {
 
 struct step {
 	struct handler *handler;
-	bool closes_call, is_guarded;
+	bool closes_call, is_guarded, is_relayed;
 };
 
 /* What runs on one event, in order. Step N has the site after that of step N - 1. */

@@ -109,15 +109,12 @@ static void add_returns(struct expansion *x, const struct plan_site *info, uint6
 			     .is_exit = true,
 			     .closes_call = !x->is_return };
 
-	/* Each block keeps its own notes of tail calls, under a number that is no function's. */
-	uint64_t relay = user_file_number(x->target.file, INT64_MAX - x->target.file->relays++);
-
 	describe_args(x, function, PLACE_RETURN, &site);
 	vec_each(at, &x->returns.all) {
 		site.event.kind = at->flags & ETR_SITE_RETURNED ? EVENT_URETPROBE : EVENT_UPROBE;
 		site.info.counted = info->counted && x->is_return && at == x->returns.all.v;
 		site.info.row.flags = x->returns.flags | at->flags;
-		site.info.function = at->flags & ETR_SITE_RELAYED ? relay : info->function;
+
 		add_site(x, site, &at->site, function);
 	}
 }

@@ -16,7 +16,7 @@ struct user_file {
 	struct elf_file *elf;
 	struct x86_code code;
 	uint64_t number; /* from 1 */
-	uint64_t relays; /* numbers given out for ETR_SITE_RELAYED */
+
 	bool told_only_exported;
 	enum verdict is_jit, is_plain; /* see user_returns.c */
 	struct user_types types;
