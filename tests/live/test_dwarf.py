@@ -46,8 +46,9 @@ def test_cpp_arguments(etr, program, compiler):
 
 def test_one_block_is_typed_for_each_function(etr, program):
     program("typed.c", "-O2")
-    script = "uprobe:./typed:make_big, uprobe:./typed:count_down { print(argstr); }"
-    assert etr.run("-e", script, "-c", "./typed").lines == ["seed=42", "from=5, step=-3"]
+    script = "uprobe:./typed:make_big, uprobe:./typed:count_down { print(args); }"
+    assert etr.run("-e", script, "-c", "./typed").lines == [
+        "{ .seed = 42 }", "{ .from = 5, .step = -3 }"]
 
 
 @pytest.mark.parametrize("build", [("gcc", "-O0"), ("gcc", "-O1"), ("clang-19", "-O0")],
@@ -64,7 +65,7 @@ def test_a_source_line(etr, program, build):
 def test_listing_shows_the_arguments(etr, program):
     program("typed.c", "-O2")
     assert [line.strip() for line in etr.run("-lv", "uprobe:./typed:handle").lines] == [
-        "uprobe:./typed:handle", "struct request * request", "int8 level", "bool last"]
+        "uprobe:./typed:handle", "struct request *request", "int8 level", "bool last"]
     assert [line.strip() for line in etr.run("-lv", "uretprobe:./typed:handle").lines] == [
         "uretprobe:./typed:handle", "int32 retval"]
 

@@ -86,7 +86,7 @@ def test_a_process_id_in_place_of_the_binary(etr, waiting):
 @pytest.mark.host_only
 def test_a_marker_in_a_library(etr, program, spawn, tmp_path):
     os.mkdir(tmp_path / "lib")
-    program("markers.c", "-O2", "-shared", "-fPIC", name="lib/libapp.so")
+    program("markers.c", "-O2", "-shared", "-fPIC", "-Wl,-Bsymbolic", name="lib/libapp.so")
     # The library has main() too.
     subprocess.run(["gcc", "-o", "app", "-Llib", "-lapp", "-Wl,-rpath,$ORIGIN/lib"], cwd=tmp_path,
                    check=True)
