@@ -65,6 +65,9 @@ static const struct {
 } reasons[] = {
 	{ UPROBES, ENOTSUPP, "the kernel cannot probe that instruction" },
 	{ UPROBES, ENOEXEC, "the kernel cannot decode that instruction" },
+	{ UPROBES, EINVAL,
+	  "another tracer holds that instruction with a different semaphore, or the file has "
+	  "changed" },
 	{ UPROBES, ESRCH, "the process has ended" },
 	{ KPROBES, ENOENT, "the kernel has no such function" },
 	{ KPROBES, ESRCH, "the kernel has no such function" },

@@ -1,6 +1,7 @@
 /* Turns the verifier's log into one plain sentence. */
 #include "kernel/refusal.h"
 
+#include <ctype.h>
 #include <errno.h>
 
 #include "base/log.h"
@@ -62,7 +63,7 @@ static char *cause_of(int err, const char *complaint)
 	/* The log overflows only where the verifier has walked a very long way. */
 	if (err == -ENOSPC || (err == -E2BIG && !*complaint))
 		return xstrdup(TOO_COMPLEX);
-	if (*complaint)
+	if (*complaint && !isdigit((unsigned char)*complaint)) /* else it is an instruction */
 		return xformat("the verifier could not prove it safe (%s)", complaint);
 	if (err == -EPERM)
 		return xstrdup("it is not permitted; run etr with sudo, on a kernel that is not "

@@ -43,7 +43,7 @@ struct plan_store {
 		*name; /* etr's own are `etr_ring`, `etr_state` and so on, present only if used */
 	enum bpf_map_type type;
 	uint32_t key_size, value_size, max_entries;
-	uint32_t flags; /* BPF_F_MMAPABLE: map it. BPF_F_RDONLY_PROG: freeze it once filled. */
+	uint32_t flags; /* BPF_F_MMAPABLE: map it. BPF_F_RDONLY_PROG: freeze it if one entry. */
 	const void *contents; /* all of an array's values, or NULL for zeros */
 };
 

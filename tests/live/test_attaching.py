@@ -54,24 +54,31 @@ def test_max_probes(etr, program):
     assert result.status != 0 and "max_probes" in result.stderr
 
 
+@pytest.fixture
+def contested(etr, program):
+    """The kernel gives an instruction one semaphore or none, so this makes marker c fail."""
+    program("contested.c", "-O2", "-fcf-protection=none")
+    holder = etr.start("-e", "uprobe:./contested:contested { }")
+    yield
+    holder.stop()
+
+
 @pytest.mark.parametrize("links", [(), FALLBACK], ids=["best", "fallback"])
-def test_an_instruction_that_the_kernel_refuses_fails_alone(etr, program, links):
-    program("unprobeable.c")
-    script = "usdt:./unprobeable:test:* { @[probe] = count(); }"
-    result = etr.run("-v", *links, "-e", script, "-c", "./unprobeable")
-    assert result.maps == {f"@[usdt:./unprobeable:test:{name}]": "1" for name in "abde"}
-    assert "Not attached: usdt:./unprobeable:test:c: the kernel cannot probe" in result.stderr
-    assert "WARNING: cannot attach usdt:./unprobeable:test:c" in result.stderr
+def test_a_probe_that_the_kernel_refuses_fails_alone(etr, contested, links):
+    script = "usdt:./contested:test:* { @[probe] = count(); }"
+    result = etr.run("-v", *links, "-e", script, "-c", "./contested")
+    assert result.maps == {f"@[usdt:./contested:test:{name}]": "1" for name in "abde"}
+    assert "Not attached: usdt:./contested:test:c: another tracer holds" in result.stderr
+    assert "WARNING: cannot attach usdt:./contested:test:c" in result.stderr
     assert "Attached 4 probes" in result.stderr
 
 
-def test_missing_probes_rules_on_a_failed_attachment(etr, program):
-    program("unprobeable.c")
-    words = ("-e", "usdt:./unprobeable:test:* { }", "-c", "./unprobeable")
+def test_missing_probes_rules_on_a_failed_attachment(etr, contested):
+    words = ("-e", "usdt:./contested:test:* { }", "-c", "./contested")
     ignored = etr.run(*words, env={"ETR_MISSING_PROBES": "ignore"})
     assert ignored.stderr == "Attached 4 probes\n"
     fatal = etr.run(*words, env={"ETR_MISSING_PROBES": "error"}, status=255)
-    assert fatal.stderr.startswith("ERROR: cannot attach usdt:./unprobeable:test:c")
+    assert fatal.stderr.startswith("ERROR: cannot attach usdt:./contested:test:c")
 
 
 def test_programs_load_where_they_cannot_sleep_or_grow_a_hash(etr, program):

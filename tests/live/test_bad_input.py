@@ -56,7 +56,7 @@ def test_a_type_error_is_marked(refused):
 
 def test_a_missing_file(refused):
     said = refused("-e", "uprobe:./absent:* < trace(); >", status=255)
-    assert "./absent" in said and "no such file" in said.lower()
+    assert "./absent does not exist" in said
 
 
 def test_a_file_that_is_not_elf(refused, tmp_path):
@@ -113,8 +113,9 @@ def test_missing_privileges(refused):
 
 
 def test_a_failure_to_attach_with_the_command_already_held(refused):
-    said = refused("-e", 'BEGIN { print("early"); } watchpoint:0x10001:8:w { }', status=255)
-    assert "cannot attach watchpoint:0x10001:8:w" in said
+    five = " ".join(f"watchpoint:0x{n}0000:8:w {{ }}" for n in range(1, 6))
+    said = refused("-e", 'BEGIN { print("early"); } ' + five, status=255)
+    assert "cannot attach watchpoint:" in said and "debug registers are in use" in said
 
 
 def test_an_output_that_cannot_be_written(etr, tmp_path):

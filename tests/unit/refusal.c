@@ -37,6 +37,7 @@ TEST(only_the_last_complaint_counts)
 TEST(the_error_speaks_where_the_log_does_not)
 {
 	expect(-ENOSPC, WALK "1: (07) r0 +", "more paths");
+	expect(-EINVAL, WALK STATISTICS, "Invalid argument");
 	expect(-EPERM, "", "sudo");
 	expect(-ENOMEM, STATISTICS, "Cannot allocate memory");
 }
