@@ -1,6 +1,7 @@
 /* Opening an ELF file, and what its headers say. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -197,6 +198,19 @@ static const char *why_not_open(int error)
 						 : "cannot be opened";
 }
 
+/*
+ * The kernel writes other tracers' breakpoints into every private mapping of a file, libelf's too.
+ * A shared one shows the true code. Where libelf could not map the file, its copy is not aligned.
+ */
+static void hide_breakpoints(Elf *elf, int fd)
+{
+	size_t size;
+	char *image = elf_rawfile(elf, &size);
+
+	if (image && (uintptr_t)image % getpagesize() == 0)
+		(void)mmap(image, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0);
+}
+
 struct elf_file *elf_file_open(const char *path, struct elf_search search, const char **why)
 {
 	struct stat status;
@@ -220,8 +234,10 @@ struct elf_file *elf_file_open(const char *path, struct elf_search search, const
 	file->facts.path = arena_strdup(&file->arena, path);
 	elf_version(EV_CURRENT);
 	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	if (file->elf)
+	if (file->elf) {
 		elf_cntl(file->elf, ELF_C_FDREAD);
+		hide_breakpoints(file->elf, fd);
+	}
 	close(fd);
 	return finish_opening(file, why);
 }

@@ -88,3 +88,12 @@ def test_programs_load_where_they_cannot_sleep_or_grow_a_hash(etr, program):
     result = etr.run("--no-feature", "sleepable_uprobe,growing_hash", "-e", script,
                      "-c", "./pound 1 42")
     assert result.maps == {"@word[42]": "1"}
+
+
+def test_two_tracers_on_one_file_see_the_same_calls(etr, program):
+    program("pound.c")
+    script = "uprobe:./pound:strike { @in = count(); } uretprobe:./pound:strike { @out = count(); }"
+    first = etr.start("-e", script)
+    second = etr.run("-e", script, "-c", "./pound 2 3")
+    assert second.stderr == "Attached 2 probes\n"
+    assert second.maps == first.stop().maps == {"@in": "6", "@out": "6"}
