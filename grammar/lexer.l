@@ -43,6 +43,7 @@ C_INT	unsigned|signed|long|short|int|char
 "/*"([^*]|\*+[^*/])*\*+"/"
 "/*" {
 	diag_error(yyextra->diags, *yylloc, "this comment is never closed");
+	yyextra->lost_end = true;
 	SKIP_TO(yyextra->source->len);
 }
 }
@@ -134,7 +135,9 @@ true|false	yylval->value = yytext[0] == 't'; return BOOL;
 struct		BEGIN(MEMBER); yylval->value = CTAG_STRUCT; return TAG;
 union		BEGIN(MEMBER); yylval->value = CTAG_UNION; return TAG;
 enum		BEGIN(MEMBER); yylval->value = CTAG_ENUM; return TAG;
-(const|volatile)/[ ]+[A-Za-z_*]
+ /* Two rules: a head and a tail that both vary would cost flex a stack that long tokens overflow. */
+const/[ ]+[A-Za-z_*]
+volatile/[ ]+[A-Za-z_*]
 {C_INT}(" "{C_INT})+	return WITH_TEXT(TYPE_NAME);
 {WORD} {
 	yylval->text = arena_strndup(yyextra->arena, yytext, yyleng);

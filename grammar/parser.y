@@ -331,6 +331,8 @@ static int yyreport_syntax_error(const yypcontext_t *context, struct syntax *syn
 	struct span span = *yypcontext_location(context);
 	const char *found = yysymbol_name(YYSYMBOL_YYEOF);
 
+	if (yypcontext_token(context) == YYSYMBOL_YYEOF && syntax->lost_end)
+		return 0;
 	if (yypcontext_token(context) != YYSYMBOL_YYEOF)
 		found = arena_format(syntax->arena, "'%.40s'", span_text(syntax->arena, span));
 	diag_error(syntax->diags, span, "syntax error: expected %s, but found %s",

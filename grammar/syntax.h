@@ -29,6 +29,7 @@ struct syntax {
 	bool in_macro_head;
 	VEC(const char *) macro_params;
 	bool too_deep;
+	bool lost_end; /* something unclosed took the rest, so an early end is no news */
 };
 
 /* tokens.c. A mistake in a token is reported, and gives a harmless value. */

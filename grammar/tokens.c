@@ -218,6 +218,7 @@ uint32_t token_point_end(struct syntax *syntax, uint32_t offset)
 	if (quoted)
 		diag_error(syntax->diags, (struct span){ syntax->source, offset, at },
 			   "a quote in this attach point is not closed");
+	syntax->lost_end |= quoted;
 	return at;
 }
 
