@@ -143,10 +143,9 @@ const struct type *check_index(struct checker *ck, struct node *node)
 	case TYPE_POINTER:
 		return read_object(ck, node, type->elem);
 	default:
-		check_fail(ck, node, "%s cannot be indexed", check_type_name(ck, type));
 		if (object->kind == NODE_INT && index->kind == NODE_INT)
-			diag_hint(ck->diags, "there are no floating-point numbers");
-		return &type_error;
+			return check_fail(ck, node, "there are no floating-point numbers");
+		return check_fail(ck, node, "%s cannot be indexed", check_type_name(ck, type));
 	}
 }
 

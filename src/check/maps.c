@@ -91,7 +91,8 @@ struct map *check_whole_map(struct checker *ck, struct node *node)
 struct map *check_map_element(struct checker *ck, struct node *node, struct node *key)
 {
 	struct map *map = find_map(ck, node);
-	const struct type *known = map->stored.key, *type = key ? check_value(ck, key) : &type_void;
+	const struct type *type = key ? check_value(ck, key) : &type_void;
+	const struct type *known = map->stored.key; /* only now: the key may use this map too */
 
 	map->is_used = true;
 	if (type->kind == TYPE_ERROR && ck->handler->is_orphan)
