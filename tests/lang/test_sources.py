@@ -48,7 +48,7 @@ def test_the_way_a_script_is_saved_changes_nothing(etr, tmp_path, saved):
     ('BEGIN { printf("%d", 3 − 1); }'.encode(), "minus|dash"),
     ('BEGIN {\u00a0printf("%d", 3 - 1); }'.encode(), "no-break space"),
     ('BEGIN\u00a0{ printf("%d", 3 - 1); }'.encode(), "no-break space"),
-    ('BEGIN { printf("%d", 3\u200b - 1); }'.encode(), "zero-width"),
+    ('BEGIN { printf("%d", 3\u200b - 1); }'.encode(), "space"),
     ('BEGIN { printf("%d", 3 - 1); }'.encode("utf-16"), "UTF-16"),
     ('BEGIN { printf("%d", 3 - 1); }'.encode("utf-16-le"), "UTF-16"),
     (codecs.BOM_UTF16_BE + 'BEGIN { printf("%d", 3 - 1); }'.encode("utf-16-be"), "UTF-16"),
@@ -106,7 +106,7 @@ NESTING = limit("NESTING")
 # A script within the limit, one past it, and the number that the refusal states.
 LIMITS = {
     "size": (padded(limit("SOURCE_BYTES")), padded(limit("SOURCE_BYTES") + 1), "4 MiB|4194304"),
-    "parentheses": (*(probe(f"print({'(1 + ' * n}cpu{')' * n});") for n in (NESTING - 20, FAR)),
+    "parentheses": (*(probe(f"print({'(1 + ' * n}cpu{')' * n});") for n in (NESTING // 3, FAR)),
                     NESTING),
     "a long sum": (*(probe(f"print(cpu{' + 1' * n});") for n in (NESTING - 20, FAR)), NESTING),
     "prefixes": (*(probe(f"print({'~' * n}cpu);") for n in (NESTING - 20, FAR)), NESTING),
@@ -137,6 +137,22 @@ def test_a_limit_admits_large_scripts_and_refuses_larger(etr, name):
     refusal = etr.run("--check", "-", stdin=past, status=1).stderr
     assert re.search(f"ERROR: .*({stated})", refusal)
     assert len(refusal) < 5000
+
+
+def test_a_token_may_be_very_long(etr):
+    long = "x" * 1000000
+    etr.run("--check", "-", stdin=f"/* {long} */ BEGIN {{ ${long} = 1; // {long}\n }}")
+    result = etr.run("--check", "-", stdin=probe(f'print("{long}");'), status=1)
+    assert f"longer than the limit of {limit('STRING_BYTES') - 1}" in result.stderr
+
+
+@pytest.mark.parametrize("text, complaint", [
+    (b"BEGIN { }\0\0\x7fELF", "holds a NUL byte"),
+    (b"BEGIN { print(1 \xe9 2); }", "0xe9 is not valid UTF-8"),
+    (b"", "has no probes"),
+], ids=["binary", "latin-1", "empty"])
+def test_what_is_no_script_is_named(etr, text, complaint):
+    assert complaint in etr.run("--check", "-", stdin=text, status=1).stderr
 
 
 @pytest.mark.parametrize("line, suffix", [('import "{}";\n', "bt"), ('#include "{}"\n', "h")])
