@@ -129,8 +129,8 @@ static void add_traceable(struct name_list *list, char *line)
 {
 	const char *name = strsep(&line, " \t"), *module = "vmlinux";
 
-	if (line && *line++ == '[')
-		module = strsep(&line, "]");
+	if (line && *line == '[')
+		module = strsep(&line, "]") + 1;
 	if (*name && !text_starts(name, "__ftrace_invalid_address"))
 		vec_push(&list->names, { module, name });
 }

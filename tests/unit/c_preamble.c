@@ -172,7 +172,7 @@ static const struct type *fake_find(void *asked, enum ctag tag, const char *name
 TEST(the_kernel_is_asked_last)
 {
 	int asked = 0;
-	struct ctypes_options options = { .kernel = { &asked, fake_present, fake_find } };
+	struct ctypes_options options = { .kernel = { &asked, fake_present, .find = fake_find } };
 	struct reader *r = read_c_with("#include <linux/fs.h>\n#include <sys/socket.h>\n"
 				       "#ifdef BPFTRACE_HAVE_BTF\n"
 				       "struct a { u32 x; struct path *p; char name[IFNAMSIZ]; };\n"
