@@ -278,9 +278,13 @@ static void add_parameters(const struct place *place, Dwarf_Die *scope, Dwarf_Di
 
 		if (tag == DW_TAG_GNU_formal_parameter_pack && !in_pack)
 			add_parameters(place, scope, &die, true, arena, out);
-		/* Go lists its results as variable parameters. */
-		if (tag != DW_TAG_formal_parameter || debug_flag(&die, DW_AT_variable_parameter))
+		if (tag != DW_TAG_formal_parameter)
 			continue;
+		/* Go lists its results so, and returns the first in the usual register. */
+		if (debug_flag(&die, DW_AT_variable_parameter)) {
+			out->result = out->result ? out->result : debug_type_of(&die);
+			continue;
+		}
 
 		struct debug_parameter parameter = { dwarf_diename(&die), debug_type_of(&die),
 						     locate_instance(place, scope, &die, false) };

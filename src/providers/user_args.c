@@ -194,6 +194,8 @@ void user_args_describe(struct probe_env *env, struct user_file *file, uint64_t 
 	if (!wants_types || !find_function(&d, place))
 		return;
 	d.signature = arena_copy(env->arena, *untyped, sizeof(**untyped));
+	/* -lv shows a result only where the names are known. */
+	d.signature->has_named = needs->listing;
 	if (place == PLACE_RETURN)
 		type_result(&d);
 	else

@@ -25,8 +25,9 @@ def test_python_functions_and_collections(etr, tmp_path):
     shutil.copy("/usr/bin/python3", tmp_path)
     if "function__entry" not in etr.run("-l", "usdt:./python3:*", status=None).stdout:
         pytest.skip("this Python has no function markers")
+    # Python 3.11 reaches its entry marker only while a profiler is set.
     (tmp_path / "work.py").write_text(
-        "import gc\n"
+        "import gc, sys; sys.setprofile(lambda *_: None)\n"
         "def step(): return 1\n"
         "def collect(): [gc.collect(1) for _ in range(3)]\n"
         "gc.disable(); [step() for _ in range(25)]; collect()\n")
