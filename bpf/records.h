@@ -204,6 +204,8 @@ struct etr_buffer {
 
 /* The byte after the NUL of a string that max_strlen cut. */
 #define ETR_STRING_CUT 1
+/* In that place in an empty string of argstr: its pointer was null. */
+#define ETR_STRING_NULL 2
 
 /* Aggregations. A zeroed value is an empty one. */
 

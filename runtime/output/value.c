@@ -113,15 +113,64 @@ void value_bytes(struct strbuf *out, struct operand value, char style)
 	}
 }
 
+/* The byte after the NUL of a string of @len bytes, where its slot has room for one. */
+static char string_mark(struct operand value, size_t len)
+{
+	const char *text = value.data;
+
+	return (char)(value.type->may_be_cut && len < value.type->size ? text[len + 1] : 0);
+}
+
 static void string_text(const struct printer *printer, struct strbuf *out, struct operand value)
 {
 	const char *text = value.data, *trailer = printer->plan->settings.str_trunc_trailer;
 	size_t len = strnlen(text, value.type->size);
-	bool cut =
-		value.type->may_be_cut && len < value.type->size && text[len + 1] == ETR_STRING_CUT;
+	bool cut = string_mark(value, len) == ETR_STRING_CUT;
 
 	strbuf_add(out, text, cut ? utf8_whole_prefix(text, len) : len);
 	if (cut && trailer)
+		strbuf_puts(out, trailer);
+}
+
+/* Appends the character at @text as C source would have it, and returns its length. */
+static size_t put_escaped(struct strbuf *out, const char *text, size_t len)
+{
+	static const char special[] = "\"\\\n\t\r", letters[] = "\"\\ntr";
+	const char *place = strchr(special, *text);
+	uint32_t code = 0;
+	size_t size = utf8_decode(text, len, &code);
+
+	if (place) {
+		strbuf_putc(out, '\\');
+		strbuf_putc(out, letters[place - special]);
+	} else if (!size || code < ' ' || (code >= 0x7f && code < 0xa0)) {
+		strbuf_puts(out, "\\x");
+		strbuf_putc(out, hex_digits[(unsigned char)*text / 16]);
+		strbuf_putc(out, hex_digits[(unsigned char)*text % 16]);
+	} else {
+		strbuf_add(out, text, size);
+		return size;
+	}
+	return 1;
+}
+
+static void quoted_text(const struct printer *printer, struct strbuf *out, struct operand value)
+{
+	const char *text = value.data, *trailer = printer->plan->settings.str_trunc_trailer;
+	size_t len = strnlen(text, value.type->size);
+	char mark = string_mark(value, len);
+
+	if (mark == ETR_STRING_NULL) {
+		strbuf_puts(out, "NULL");
+		return;
+	}
+	if (mark == ETR_STRING_CUT)
+		len = utf8_whole_prefix(text, len);
+	strbuf_putc(out, '"');
+	for (size_t at = 0; at < len;)
+		at += put_escaped(out, text + at, len - at);
+	strbuf_putc(out, '"');
+	if (mark == ETR_STRING_CUT && trailer)
 		strbuf_puts(out, trailer);
 }
 
@@ -179,9 +228,28 @@ static size_t put_members(struct printer *printer, struct strbuf *out, struct op
 	return shown;
 }
 
+static void put_arguments(struct printer *printer, struct strbuf *out, struct operand record)
+{
+	vec_each(field, &record.type->fields) {
+		struct operand value = operand_field(record, field);
+
+		strbuf_puts(out, field == record.type->fields.v ? "" : ", ");
+		strbuf_puts(out, field->name);
+		strbuf_putc(out, '=');
+		if (field->type->kind == TYPE_STRING)
+			quoted_text(printer, out, value);
+		else
+			put_text(printer, out, value, ", ");
+	}
+}
+
 static void put_text(struct printer *printer, struct strbuf *out, struct operand value,
 		     const char *comma)
 {
+	if (value.type->is_argstr) {
+		put_arguments(printer, out, value);
+		return;
+	}
 	switch (value.type->kind) {
 	case TYPE_BOOL:
 		strbuf_puts(out, value_integer(value) ? "true" : "false");
@@ -256,8 +324,19 @@ static void put_json_array(struct printer *printer, struct strbuf *out, struct o
 	strbuf_putc(out, ']');
 }
 
+static void put_json_text(struct printer *printer, struct strbuf *out, struct operand value)
+{
+	printer->field.len = 0;
+	put_text(printer, &printer->field, value, "");
+	strbuf_json(out, printer->field.data, printer->field.len);
+}
+
 static void put_json(struct printer *printer, struct strbuf *out, struct operand value)
 {
+	if (value.type->is_argstr) {
+		put_json_text(printer, out, value);
+		return;
+	}
 	switch (value.type->kind) {
 	case TYPE_BOOL:
 		put_text(printer, out, value, "");
@@ -278,9 +357,7 @@ static void put_json(struct printer *printer, struct strbuf *out, struct operand
 		strbuf_putc(out, '}');
 		break;
 	default:
-		printer->field.len = 0;
-		put_text(printer, &printer->field, value, "");
-		strbuf_json(out, printer->field.data, printer->field.len);
+		put_json_text(printer, out, value);
 	}
 }
 

@@ -212,6 +212,7 @@ static value_t args_emit(struct codegen *cg, struct node *call)
 					    SPACE_UNKNOWN);
 			cg_else(cg, &points, NULL);
 			cg_zero(cg, slot, type_slot(field.type));
+			cg_store(cg, slot, cg_int(cg, ETR_STRING_NULL << 8));
 			cg_end(cg, &points, NULL);
 		}
 		cg->frame_top = top;

@@ -51,6 +51,12 @@ def test_one_block_is_typed_for_each_function(etr, program):
         "{ .seed = 42 }", "{ .from = 5, .step = -3 }"]
 
 
+def test_argstr_names_the_arguments(etr, program):
+    program("typed.c", "-O2")
+    script = "uprobe:./typed:count_down { print(argstr); }"
+    assert etr.run("-e", script, "-c", "./typed").lines == ["from=5, step=-3"]
+
+
 @pytest.mark.parametrize("build", [("gcc", "-O0"), ("gcc", "-O1"), ("clang-19", "-O0")],
                          ids=" ".join)
 def test_a_source_line(etr, program, build):
