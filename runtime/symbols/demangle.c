@@ -1,7 +1,7 @@
 /* Readable names for C++ and Rust symbols, through libiberty. */
 #include "symbols/demangle.h"
 
-#define HAVE_DECL_BASENAME 1 /* or libiberty declares its own */
+#define LIBIBERTY_H /* keeps out the rest of it, with its own xmalloc() and basename() */
 #include <libiberty/demangle.h>
 
 #include "base/text.h"

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "symbols/elf_private.h"
 
@@ -207,8 +208,9 @@ static void hide_breakpoints(Elf *elf, int fd)
 	size_t size;
 	char *image = elf_rawfile(elf, &size);
 
-	if (image && (uintptr_t)image % getpagesize() == 0)
-		(void)mmap(image, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0);
+	if (image && (uintptr_t)image % getpagesize() == 0 &&
+	    mmap(image, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED)
+		log_detail("another tracer's breakpoints may show in a file: %m");
 }
 
 struct elf_file *elf_file_open(const char *path, struct elf_search search, const char **why)

@@ -87,7 +87,7 @@ static int stack_reach(const struct bpf_insn *insn, const struct bpf_insn *next)
 	if (BPF_CLASS(insn->code) == BPF_STX || BPF_CLASS(insn->code) == BPF_ST)
 		return insn->dst_reg == BPF_REG_10 ? -insn->off : 0;
 	if (insn->code == (BPF_ALU64 | BPF_MOV | BPF_X) && insn->src_reg == BPF_REG_10 &&
-	    next->code == (BPF_ALU64 | BPF_ADD | BPF_K))
+	    next->code == (BPF_ALU64 | BPF_ADD))
 		return -next->imm;
 	return 0;
 }

@@ -36,4 +36,4 @@ enum link_result {
 };
 
 /* Cuts the object file into programs, each with the functions that it needs. */
-enum link_result cg_link(struct codegen *cg, const cg_programs_t *programs, const char *object);
+enum link_result cg_link(struct codegen *cg, const cg_programs_t *programs, const char *bytes);

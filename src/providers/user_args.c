@@ -131,11 +131,9 @@ static bool keeps_convention(struct describer *d)
 static void place_at_entry(struct describer *d, struct probe_arg *arg, struct debug_location at,
 			   const struct abi_place *convention)
 {
-	if (holds_at_entry(at) && !(convention && convention->by_address))
-		use_location(d, arg, at);
-	else if (convention)
+	if (convention && (convention->by_address || !holds_at_entry(at)))
 		use_convention(d, arg, *convention);
-	else if (at.kind == DEBUG_NOWHERE || at.kind == DEBUG_COMPLEX)
+	else if (holds_at_entry(at) || at.kind == DEBUG_NOWHERE || at.kind == DEBUG_COMPLEX)
 		use_location(d, arg, at);
 	else
 		cannot_read(arg, "the compiler does not say where it is at the function's entry");
