@@ -17,11 +17,27 @@ static bool is_late(const struct handler *handler, struct node *arg)
 	return handler->opens_call && node_find(arg, is_result);
 }
 
+/* A system call's slice has its result, as if the script had asked for it. */
+static void add_result(struct checker *ck, struct node *call)
+{
+	vec_each(arg, &call->kids)
+		if (is_result(*arg))
+			return;
+
+	struct node *result = node_new(ck->arena, NODE_CALL, call->span);
+
+	result->name = result->label = "retval";
+	result->builtin = ck->unit->builtins.find(result->name);
+	node_add(ck->arena, call, result);
+}
+
 static const struct type *trace_check(struct checker *ck, struct node *call)
 {
 	if (ck->handler->opens_call && (ck->loops || ck->repeats > 1))
 		return check_fail(ck, call,
 				  "trace() records the call once, so it cannot be in a loop");
+	if (ck->handler->return_signature->traces_retval)
+		add_result(ck, call);
 	vec_each(arg, &call->kids) {
 		const struct node *gone = NULL;
 

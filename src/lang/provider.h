@@ -38,6 +38,7 @@ struct signature {
 	bool has_named;			  /* `args` exists, even if it is empty */
 	const char *why_no_named;	  /* if not: a reason to add to the error, or NULL */
 	struct probe_arg retval;	  /* no type: there is none */
+	bool traces_retval;		  /* trace() records it without being asked */
 	const struct type *context;	  /* what `ctx` points to, where it is known */
 };
 

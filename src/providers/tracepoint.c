@@ -9,6 +9,7 @@
 /* The same in every sys_exit_ event: the common fields, the call's number, then this. */
 static const struct signature syscall_result = {
 	.retval = { "retval", &type_int64, ARG_CONTEXT, .offset = 16 },
+	.traces_retval = true,
 };
 
 static bool read_event_file(struct probe_env *env, struct kernel_name name, const char *file,

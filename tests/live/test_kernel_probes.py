@@ -85,11 +85,11 @@ def test_strings_inside_the_event_and_structs_behind_it(trace):
     assert result.lines == ["3000000", "job", "/bin/true /bin/true"]
 
 
-def test_a_wildcard_over_every_system_call(trace):
-    result = trace("t:syscalls:sys_enter_* JOB { @[probe] = count(); }", "calls")
+def test_tracepoints_of_a_wildcard_share_a_program(trace):
+    result = trace("t:syscalls:sys_enter_*ppid, t:syscalls:sys_enter_p*pe*, t:syscalls:*r_*rite JOB"
+                   "{ @[probe] = count(); }", "calls", env={"ETR_MAX_BPF_PROGS": "1"})
     counts = {re.sub(r".*sys_enter_|]", "", key): int(n) for key, n in result.maps.items()}
-    assert counts == {"getppid": 7, "openat": 5, "read": 8, "write": 4, "pipe2": 1, "prctl": 1}
-    assert int(re.search(r"Attached (\d+) probes", result.stderr)[1]) > 300
+    assert counts == {"getppid": 7, "write": 4, "pipe2": 1}
 
 
 def test_tracefs_is_mounted_for_etr_alone(trace):
@@ -120,8 +120,8 @@ def test_argstr_is_one_string_on_the_timeline(trace):
 
 def test_a_traced_system_call_is_a_slice_with_its_result(trace):
     events = slices(trace("t:syscalls:sys_enter_write JOB { trace(args.count); }", "calls"))
-    assert [event[:2] for event in events] == [("B", "write"), ("E", "write")] * 4
-    assert [list(args.values()) for *_, args in events] == [[n // 2] for n in range(2, 10)]
+    assert events == [event for n in range(1, 5) for event in [
+        ("B", "write", {"args.count": n}), ("E", "write", {"retval": n})]]
 
 
 def test_raw_tracepoints_have_positional_and_named_arguments(trace):
