@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "base/alloc.h"
 
 enum trace_kind {
@@ -39,6 +41,18 @@ struct trace_event {
 	size_t args_len;
 	bool estimated; /* the time was inferred, and not seen */
 };
+
+static inline bool trace_event_is_name(const struct trace_event *event)
+{
+	return event->kind == TRACE_THREAD_NAME || event->kind == TRACE_PROCESS_NAME;
+}
+
+/* An instant in which etr speaks of the trace itself, as for a gap. No filter drops one. */
+static inline bool trace_event_is_note(const struct trace_event *event)
+{
+	return event->kind == TRACE_INSTANT && event->label.category &&
+	       strcmp(event->label.category, "etr") == 0;
+}
 
 /* What is known of a trace as a whole, once it has ended. */
 struct trace_totals {

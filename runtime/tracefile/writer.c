@@ -138,7 +138,7 @@ static void write_event(struct trace_consumer *consumer, const struct trace_even
 	if (writer->has_events)
 		add_literal(out, ",\n");
 	writer->has_events = true;
-	if (event->kind == TRACE_THREAD_NAME || event->kind == TRACE_PROCESS_NAME)
+	if (trace_event_is_name(event))
 		add_metadata(writer, event);
 	else
 		add_timed(writer, event);

@@ -7,7 +7,6 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "tracefile/writer.h"
 #include "tracer/timeline_leap.h"
 
 enum {
@@ -54,14 +53,14 @@ struct event {
 	uint64_t time;
 };
 
-struct timeline *timeline_new(const struct plan *plan, struct sink *sink, struct printer *printer,
-			      const struct timeline_options *options)
+struct timeline *timeline_new(const struct plan *plan, struct trace_consumer *out,
+			      struct printer *printer, const struct timeline_options *options)
 {
 	struct timeline *timeline = xzalloc(sizeof(*timeline));
 
 	timeline->plan = plan;
 	timeline->printer = printer;
-	timeline->out = trace_writer_new(sink);
+	timeline->out = out;
 	timeline->tasks.out = timeline->out;
 	timeline->backlog.looks = MAX_LOOKS;
 	timeline->totals = (struct trace_totals){

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "output/printer.h"
+#include "tracefile/events.h"
 
 struct timeline_options {
 	const char *command;	 /* of -c, or NULL */
@@ -9,9 +10,9 @@ struct timeline_options {
 	uint64_t origin_wall_ns; /* CLOCK_REALTIME at the same moment */
 };
 
-/* Starts the trace on @sink. Borrows all its arguments; @printer renders recorded values. */
-struct timeline *timeline_new(const struct plan *plan, struct sink *sink, struct printer *printer,
-			      const struct timeline_options *options);
+/* Owns @out, and borrows its other arguments; @printer renders recorded values. */
+struct timeline *timeline_new(const struct plan *plan, struct trace_consumer *out,
+			      struct printer *printer, const struct timeline_options *options);
 /* Takes the records of timeline actions, and ETR_RECORD_THREAD, _EXEC and _EXIT, in ring order. */
 void timeline_record(struct timeline *timeline, const struct etr_record *record, size_t size);
 /* Closes what is open at @end_ns and ends the file. @lost is the counter ETR_LOST_TIMELINE. */

@@ -6,6 +6,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "tracefile/filter.h"
+#include "tracefile/writer.h"
 #include "tracer/names.h"
 #include "tracer/signals.h"
 #include "tracer/targets.h"
@@ -211,6 +213,12 @@ static void finish(struct run *run)
 	run_set_stopped(run, !run->pinned);
 }
 
+static struct trace_consumer *open_view(struct run *run)
+{
+	return trace_filter_new(run->options->filters, TRACE_FILTER_ROOM,
+				trace_writer_new(&run->streams.trace));
+}
+
 static int execute(struct run *run)
 {
 	const struct command *command = run->options->command;
@@ -230,7 +238,7 @@ static int execute(struct run *run)
 	streams_begin(&run->streams);
 	if (run->plan->has_timeline)
 		run->events.timeline =
-			timeline_new(run->plan, &run->streams.trace, run->printer, &origin);
+			timeline_new(run->plan, open_view(run), run->printer, &origin);
 	if (probes >= 0)
 		trace(run, probes);
 	finish(run);

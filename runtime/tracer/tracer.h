@@ -3,6 +3,7 @@
 
 #include "kernel/features.h"
 #include "plan/plan.h"
+#include "plan/trace_filters.h"
 #include "tracer/command.h"
 #include "tracer/streams.h"
 
@@ -18,6 +19,7 @@ struct tracer_options {
 	bool no_follow;
 	const char *output; /* -o, or NULL */
 	bool json;
+	const struct trace_filters *filters;
 	enum buffering buffering;
 	uint64_t duration_ns;	/* 0 for no limit */
 	const char *debug_dirs; /* --debuginfo, or NULL */

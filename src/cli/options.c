@@ -61,12 +61,52 @@ static bool set_pid(struct options *options, const char *value)
 	return true;
 }
 
+static bool read_time(const char *option, const char *value, uint64_t *ns)
+{
+	if (duration_parse(value, ns) && *ns)
+		return true;
+	log_error("%s takes a time with its unit, such as 500ms or 10s, not `%s`", option, value);
+	return false;
+}
+
 static bool set_duration(struct options *options, const char *value)
 {
-	if (duration_parse(value, &options->tracer.duration_ns) && options->tracer.duration_ns)
-		return true;
-	log_error("--duration takes a time with its unit, such as 500ms or 10s, not `%s`", value);
-	return false;
+	return read_time("--duration", value, &options->tracer.duration_ns);
+}
+
+static bool set_min_time(struct options *options, const char *value)
+{
+	return read_time("--min-time", value, &options->compile.filters.min_time_ns);
+}
+
+static bool set_slower(struct options *options, const char *value)
+{
+	return read_time("--slower", value, &options->compile.filters.slower_ns);
+}
+
+static bool set_depth(struct options *options, const char *value)
+{
+	char *end;
+	long depth = strtol(value, &end, 10);
+
+	if (*end || depth <= 0 || depth > INT32_MAX) {
+		log_error("--depth takes a number of levels, 1 or more, not `%s`", value);
+		return false;
+	}
+	options->compile.filters.depth = depth;
+	return true;
+}
+
+static bool add_skip(struct options *options, const char *value)
+{
+	arena_push(&options->arena, &options->compile.filters.skip, value);
+	return true;
+}
+
+static bool add_under(struct options *options, const char *value)
+{
+	arena_push(&options->arena, &options->compile.filters.under, value);
+	return true;
 }
 
 static bool set_format(struct options *options, const char *value)
@@ -152,6 +192,16 @@ static const struct row rows[] = {
 	  TEXT(compile.probes.traceable_functions) },
 	{ NULL, 0, "no-feature", "LIST", "do without these features of --info",
 	  .apply = disable_features },
+
+	{ "Which calls a trace keeps", 0, "depth", "N", "only the outer N levels",
+	  .apply = set_depth },
+	{ NULL, 0, "min-time", "TIME", "only calls that took at least TIME",
+	  .apply = set_min_time },
+	{ NULL, 0, "skip", "GLOB", "not these functions", .apply = add_skip },
+	{ NULL, 0, "under", "GLOB", "only these functions, and the calls inside them",
+	  .apply = add_under },
+	{ NULL, 0, "slower", "TIME", "with --under: only the trees that took at least TIME",
+	  .apply = set_slower },
 
 	{ "Output", 'o', "output", "FILE", "write the trace, or else the script's output, to FILE",
 	  TEXT(tracer.output) },
@@ -343,6 +393,8 @@ static const char *find_conflict(const struct options *options)
 		return "--user needs a command to run: add -c";
 	if (compile->no_follow && !options->command && !options->tracer.pid)
 		return "--no-follow needs a target: add -c or -p";
+	if (compile->filters.slower_ns && !compile->filters.under.n)
+		return "--slower needs the calls to time: add --under";
 	if (options->pattern && compile->positional.n)
 		return "-l takes one pattern; quote it, so that the shell leaves it whole";
 	if (options->mode != MODE_LIST && !compile->text && !compile->path)
@@ -363,6 +415,7 @@ bool options_parse(struct options *options, int argc, char **argv)
 			arena_push(&options->arena, &options->compile.positional, argv[i]);
 	}
 	take_subject(options);
+	options->tracer.filters = &options->compile.filters;
 	options->tracer.no_follow = options->compile.no_follow;
 	options->tracer.debug_dirs = options->compile.probes.debuginfo;
 	options->tracer.run_tests = options->compile.run_tests;

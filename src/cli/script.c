@@ -38,6 +38,11 @@ static bool choose_format(struct options *options, const struct plan *plan)
 	static const char *const other_kinds[] = { ".gz", ".svg", ".folded" };
 	const char *format = options->format, *output = options->tracer.output;
 
+	if (!plan->has_timeline && trace_filters_any(options->tracer.filters)) {
+		log_error("--depth, --min-time, --skip and --under filter a trace, and the script "
+			  "makes none: add trace()");
+		return false;
+	}
 	if (!plan->has_timeline) {
 		options->tracer.json = format && text_is(format, "json");
 		return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lang/provider.h"
+#include "plan/trace_filters.h"
 
 struct compile_options {
 	const char *text;	      /* -e, or NULL to read @path */
@@ -13,6 +14,7 @@ struct compile_options {
 	VEC(const char *) dumps;  /* -d: ast, ir, ir-opt or asm, to standard output */
 	const char *probe_filter; /* a regular expression that an attach point must match */
 	struct probe_options probes;
+	struct trace_filters filters;
 	bool no_follow;
 	bool warn_on_faults; /* -k */
 	bool run_tests;	     /* --test */

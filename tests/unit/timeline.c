@@ -3,6 +3,7 @@
  * `a(b()~)` is a call of a that holds one of b, where `~` marks the next end as estimated.
  */
 #include "tracer/timeline.h"
+#include "tracefile/writer.h"
 
 #include "base/hash.h"
 #include "base/log.h"
@@ -124,7 +125,7 @@ static int start(void **state)
 {
 	(void)state;
 	run = (__typeof__(run)){ .plan = make_plan(), .sink.fd = -1, .now = ORIGIN };
-	run.timeline = timeline_new(run.plan, &run.sink, NULL,
+	run.timeline = timeline_new(run.plan, trace_writer_new(&run.sink), NULL,
 				    &(struct timeline_options){ .origin_ns = ORIGIN });
 	new_thread(PID);
 	return 0;

@@ -1,0 +1,219 @@
+/* The trace filter, against a model that sees each whole call before it decides. */
+#include "base/strbuf.h"
+#include "tracefile/filter.h"
+#include "unit.h"
+
+enum {
+	THREADS = 3,
+	MAX_EVENTS = 400
+};
+
+/* Writes each thread's events as text: `a(`, `)` and `x!`, each with its time and args. */
+struct recorder {
+	struct trace_consumer consumer;
+	struct strbuf text[THREADS];
+	size_t events;
+};
+
+static void record(struct trace_consumer *consumer, const struct trace_event *event)
+{
+	struct recorder *recorder = (struct recorder *)consumer;
+
+	strbuf_printf(&recorder->text[event->tid], "%s%c%llu%.*s ", event->label.name,
+		      "()!="[event->kind], (unsigned long long)event -> time,
+		      (int)event -> args_len, event -> args_len ? event -> args : "");
+	recorder->events++;
+}
+
+static void finish(struct trace_consumer *consumer, const struct trace_totals *totals)
+{
+	(void)consumer, (void)totals;
+}
+
+static void keep(struct trace_consumer *consumer)
+{
+	(void)consumer;
+}
+
+static const struct recorder blank = { .consumer = { record, finish, keep } };
+
+static uint32_t draw(uint32_t limit)
+{
+	static uint64_t state = 1;
+
+	state = state * 6364136223846793005 + 1442695040888963407;
+	return (state >> 33) % limit;
+}
+
+struct sample {
+	struct trace_event events[MAX_EVENTS];
+	size_t ends[MAX_EVENTS]; /* of each beginning */
+	size_t count;
+};
+
+static void make_sample(struct sample *sample, uint32_t tid)
+{
+	static const struct trace_label labels[] = { { "a", "c", 1 },
+						     { "ab", NULL, 2 },
+						     { "b", "c", 0 },
+						     { "c", NULL, 0 },
+						     { "d", "etr", 0 } };
+	size_t open[MAX_EVENTS], depth = 0, n = 0;
+
+	for (uint64_t time = 0; n + depth + 2 < MAX_EVENTS || depth; n++, time += draw(4)) {
+		struct trace_event *event = &sample->events[n];
+		uint32_t choice = n + depth + 2 < MAX_EVENTS ? draw(10) : 0;
+
+		*event = (struct trace_event){ .tid = tid, .time = time, .args = "xyz" };
+		event->args_len = draw(4);
+		event->label = labels[draw(ARRAY_SIZE(labels))];
+		if (choice < 5 && depth) {
+			event->kind = TRACE_END;
+			event->label = sample->events[open[--depth]].label;
+			sample->ends[open[depth]] = n;
+		} else if (choice < 9) {
+			open[depth++] = n;
+		} else {
+			event->kind = draw(3) ? TRACE_INSTANT : TRACE_COUNTER;
+		}
+	}
+	sample->count = n;
+}
+
+enum place {
+	OUTSIDE,
+	INSIDE,
+	IN_FAST_ROOT
+};
+
+static void model(struct recorder *out, const struct trace_filters *filters,
+		  const struct sample *sample, size_t from, size_t to, enum place place,
+		  uint32_t depth)
+{
+	for (size_t i = from; i < to; i++) {
+		const struct trace_event *event = &sample->events[i];
+
+		if (event->kind != TRACE_BEGIN) {
+			if (place == INSIDE || event->kind == TRACE_COUNTER ||
+			    event->label.name[0] == 'd')
+				record(&out->consumer, event);
+			continue;
+		}
+
+		const struct trace_event *end = &sample->events[sample->ends[i]];
+		uint64_t length = end->time - event->time;
+		enum place inner = place;
+
+		if (place == OUTSIDE && glob_list_matches(&filters->under, event->label.name))
+			inner = filters->slower_ns && length < MAX(filters->slower_ns,
+								   filters->min_time_ns)
+					? IN_FAST_ROOT
+					: INSIDE;
+
+		bool kept = inner == INSIDE && length >= filters->min_time_ns &&
+			    !trace_filters_skip(filters, event->label.name) &&
+			    (!filters->depth || depth < filters->depth);
+
+		if (kept)
+			record(&out->consumer, event);
+		model(out, filters, sample, i + 1, sample->ends[i], inner, depth + kept);
+		if (kept)
+			record(&out->consumer, end);
+		i = sample->ends[i];
+	}
+}
+
+static void check_one_mix(const struct trace_filters *filters)
+{
+	static struct sample samples[THREADS];
+	struct recorder got = blank, expected = blank;
+	struct trace_consumer *filter = trace_filter_new(filters, TRACE_FILTER_ROOM, &got.consumer);
+	size_t next[THREADS] = { 0 }, left = 0;
+
+	for (uint32_t tid = 0; tid < THREADS; tid++) {
+		make_sample(&samples[tid], tid);
+		left += samples[tid].count;
+		model(&expected, filters, &samples[tid], 0, samples[tid].count,
+		      filters->under.n ? OUTSIDE : INSIDE, 0);
+	}
+	while (left) {
+		uint32_t tid = draw(THREADS);
+
+		if (next[tid] < samples[tid].count) {
+			filter->event(filter, &samples[tid].events[next[tid]++]);
+			left--;
+		}
+	}
+	filter->finish(filter, &(struct trace_totals){ 0 });
+	filter->free(filter);
+	for (uint32_t tid = 0; tid < THREADS; tid++) {
+		assert_string_equal(strbuf_text(&got.text[tid]), strbuf_text(&expected.text[tid]));
+		strbuf_free(&got.text[tid]);
+		strbuf_free(&expected.text[tid]);
+	}
+}
+
+TEST(every_mix_of_filters_agrees_with_the_model)
+{
+	static const char *globs[] = { "a*", "b", "ab" };
+
+	for (int round = 0; round < 500; round++) {
+		struct trace_filters filters = {
+			.skip = { globs, draw(3), 0 },
+			.under = { globs + 1 + draw(2), draw(2), 0 },
+			.depth = draw(4),
+			.min_time_ns = draw(2) * draw(12),
+		};
+
+		filters.slower_ns = filters.under.n * draw(2) * draw(40);
+		check_one_mix(&filters);
+	}
+}
+
+/* Returns how many events passed before the end of a root with 1,000 calls in 2,000 ns. */
+static size_t passed_before_the_end(uint64_t slower_ns, size_t room, size_t in_all)
+{
+	static const char *root[] = { "root" };
+	const struct trace_filters filters = { .under = { root, 1, 0 }, .slower_ns = slower_ns };
+	struct recorder got = blank;
+	struct trace_consumer *filter = trace_filter_new(&filters, room, &got.consumer);
+	struct trace_event outer = { .label = { "root" } }, inner = { .label = { "leaf" } };
+
+	filter->event(filter, &outer);
+	for (inner.time = 0; inner.time < 2000; inner.time++) {
+		inner.kind = inner.time % 2 ? TRACE_END : TRACE_BEGIN;
+		filter->event(filter, &inner);
+	}
+
+	size_t passed = got.events;
+
+	outer.kind = TRACE_END;
+	outer.time = 2000;
+	filter->event(filter, &outer);
+	filter->free(filter);
+	assert_int_equal(got.events, in_all);
+	strbuf_free(&got.text[0]);
+	return passed;
+}
+
+TEST(a_slow_call_streams_before_it_ends)
+{
+	assert_int_equal(passed_before_the_end(100, TRACE_FILTER_ROOM, 2002), 2001);
+	assert_int_equal(passed_before_the_end(2001, TRACE_FILTER_ROOM, 0), 0);
+}
+
+TEST(a_tree_too_large_to_wait_is_kept_whole)
+{
+	assert_int_equal(passed_before_the_end(2001, 4096, 2002), 2001);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_mix_of_filters_agrees_with_the_model),
+		cmocka_unit_test(a_slow_call_streams_before_it_ends),
+		cmocka_unit_test(a_tree_too_large_to_wait_is_kept_whole),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
