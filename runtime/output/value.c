@@ -228,8 +228,16 @@ static size_t put_members(struct printer *printer, struct strbuf *out, struct op
 	return shown;
 }
 
-static void put_arguments(struct printer *printer, struct strbuf *out, struct operand record)
+static void put_arguments(struct printer *printer, struct strbuf *out, struct operand argstr)
 {
+	const struct plan *plan = printer->plan;
+	uint64_t index = value_integer((struct operand){ &type_uint64, argstr.data }) - 1;
+
+	if (index >= plan->argument_lists.n)
+		return;
+
+	struct operand record = { plan->argument_lists.v[index], (const char *)argstr.data + 8 };
+
 	vec_each(field, &record.type->fields) {
 		struct operand value = operand_field(record, field);
 
@@ -246,10 +254,6 @@ static void put_arguments(struct printer *printer, struct strbuf *out, struct op
 static void put_text(struct printer *printer, struct strbuf *out, struct operand value,
 		     const char *comma)
 {
-	if (value.type->is_argstr) {
-		put_arguments(printer, out, value);
-		return;
-	}
 	switch (value.type->kind) {
 	case TYPE_BOOL:
 		strbuf_puts(out, value_integer(value) ? "true" : "false");
@@ -266,6 +270,9 @@ static void put_text(struct printer *printer, struct strbuf *out, struct operand
 		break;
 	case TYPE_BUFFER:
 		value_bytes(out, value, 0);
+		break;
+	case TYPE_ARGSTR:
+		put_arguments(printer, out, value);
 		break;
 	case TYPE_ARRAY:
 		strbuf_putc(out, '[');
@@ -324,19 +331,8 @@ static void put_json_array(struct printer *printer, struct strbuf *out, struct o
 	strbuf_putc(out, ']');
 }
 
-static void put_json_text(struct printer *printer, struct strbuf *out, struct operand value)
-{
-	printer->field.len = 0;
-	put_text(printer, &printer->field, value, "");
-	strbuf_json(out, printer->field.data, printer->field.len);
-}
-
 static void put_json(struct printer *printer, struct strbuf *out, struct operand value)
 {
-	if (value.type->is_argstr) {
-		put_json_text(printer, out, value);
-		return;
-	}
 	switch (value.type->kind) {
 	case TYPE_BOOL:
 		put_text(printer, out, value, "");
@@ -357,7 +353,9 @@ static void put_json(struct printer *printer, struct strbuf *out, struct operand
 		strbuf_putc(out, '}');
 		break;
 	default:
-		put_json_text(printer, out, value);
+		printer->field.len = 0;
+		put_text(printer, &printer->field, value, "");
+		strbuf_json(out, printer->field.data, printer->field.len);
 	}
 }
 

@@ -229,6 +229,7 @@ struct plan {
 	VEC(struct plan_action) actions;
 	VEC(struct plan_counter) counters;
 	VEC(const char *) texts;
+	VEC(const struct type *) argument_lists; /* the records that a TYPE_ARGSTR can hold */
 	VEC(struct plan_program) programs;
 	VEC(struct plan_site) sites;
 	VEC(struct plan_attachment) attachments;

@@ -130,8 +130,7 @@ bool type_equal(const struct type *a, const struct type *b)
 		return true;
 	if (a->kind != b->kind || a->size != b->size || a->is_signed != b->is_signed ||
 	    a->adapts != b->adapts || a->may_be_cut != b->may_be_cut || a->space != b->space ||
-	    a->stack_mode != b->stack_mode || a->is_argstr != b->is_argstr ||
-	    !same_name(a->name, b->name))
+	    a->stack_mode != b->stack_mode || !same_name(a->name, b->name))
 		return false;
 	if (a->kind == TYPE_TUPLE || a->kind == TYPE_RECORD)
 		return same_fields(a, b);
@@ -176,6 +175,7 @@ const char *type_name(struct arena *arena, const struct type *type)
 		[TYPE_USYM] = "usym",	      [TYPE_INET] = "inet",
 		[TYPE_MACADDR] = "macaddr",   [TYPE_TIMESTAMP] = "timestamp",
 		[TYPE_USERNAME] = "username", [TYPE_CGROUP_PATH] = "cgroup_path",
+		[TYPE_ARGSTR] = "argstr",
 	};
 
 	if (type->name)

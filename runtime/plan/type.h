@@ -33,6 +33,7 @@ enum type_kind {
 	TYPE_TIMESTAMP,	  /* struct etr_labelled */
 	TYPE_CGROUP_PATH, /* struct etr_labelled */
 	TYPE_USERNAME,	  /* a user id */
+	TYPE_ARGSTR, /* a word, 0 for no text or 1 + an index in plan.argument_lists; that record */
 };
 
 /* Whose memory an integer or pointer refers to. */
@@ -71,12 +72,11 @@ struct type {
 	bool is_signed;
 	bool adapts;	 /* a literal that is not negative: it takes the sign of what it meets */
 	bool may_be_cut; /* a string whose slot has room for ETR_STRING_CUT */
-	bool is_argstr;	 /* a record that is shown as `name=value`, with its strings quoted */
 	bool is_opaque;	 /* a struct that is declared and not defined */
 	enum space space;
 	enum stack_mode stack_mode;
 
-	const struct type *elem;  /* of a pointer or an array */
+	const struct type *elem;  /* of a pointer or an array; the record of one probe's argstr */
 	uint32_t count;		  /* of an array or a buffer */
 	VEC(struct field) fields; /* of a struct, call type_complete() first */
 	VEC(struct enumerator) enumerators;

@@ -172,30 +172,48 @@ static const struct type *args_check(struct checker *ck, struct node *call)
 {
 	const struct signature *signature = ck->handler->signature;
 	struct type *record = type_new(ck->arena, TYPE_RECORD, 0);
+	bool as_text = call->builtin->data;
 
 	if (!signature->has_named)
 		return builtin_not_here(ck, call, signature->why_no_named);
-	record->is_argstr = call->builtin->data;
 	vec_each(arg, &signature->named) {
 		if (arg->source == ARG_UNREADABLE ||
-		    (record->is_argstr && text_starts(arg->name, "__syscall")))
+		    (as_text && text_starts(arg->name, "__syscall")))
 			continue;
 		type_append(ck->arena, record, arg->name,
-			    record->is_argstr && is_c_string(arg)
+			    as_text && is_c_string(arg)
 				    ? check_long_string(ck, ck->settings->max_strlen)
 				    : argument_type(ck, arg));
 	}
-	return record;
+	if (!as_text)
+		return record;
+
+	struct type *text = type_new(ck->arena, TYPE_ARGSTR, 8 + record->size);
+
+	text->elem = record;
+	return text;
 }
 
-static value_t args_emit(struct codegen *cg, struct node *call)
+/* Equal lists get one number, so that equal texts are one key of a map. */
+static uint64_t number_list(struct codegen *cg, const struct type *record)
 {
-	value_t record = cg_result(cg, call);
+	size_t index = 0;
+
+	while (index < cg->plan->argument_lists.n &&
+	       !type_equal(cg->plan->argument_lists.v[index], record))
+		index++;
+	if (index == cg->plan->argument_lists.n)
+		arena_push(cg->arena, &cg->plan->argument_lists, record);
+	return index + 1;
+}
+
+static void read_arguments(struct codegen *cg, struct node *call, const struct type *list,
+			   value_t record)
+{
 	struct field field;
 
 	vec_each(arg, &cg->handler->signature->named) {
-		if (arg->source == ARG_UNREADABLE ||
-		    !type_find_field(call->type, arg->name, &field))
+		if (arg->source == ARG_UNREADABLE || !type_find_field(list, arg->name, &field))
 			continue;
 
 		value_t slot = cg_offset(cg, record, field.offset);
@@ -217,7 +235,19 @@ static value_t args_emit(struct codegen *cg, struct node *call)
 		}
 		cg->frame_top = top;
 	}
-	return record;
+}
+
+static value_t args_emit(struct codegen *cg, struct node *call)
+{
+	value_t result = cg_result(cg, call);
+
+	if (call->type->kind == TYPE_ARGSTR) {
+		cg_store(cg, result, cg_int(cg, number_list(cg, call->type->elem)));
+		read_arguments(cg, call, call->type->elem, cg_offset(cg, result, 8));
+	} else {
+		read_arguments(cg, call, call->type, result);
+	}
+	return result;
 }
 
 static void args_needs(const struct node *call, struct probe_needs *needs)

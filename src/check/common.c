@@ -62,7 +62,6 @@ static const struct type *join_fields(struct checker *ck, const struct node *at,
 
 	if (a->fields.n != b->fields.n)
 		return NULL;
-	both->is_argstr = a->is_argstr;
 	for (size_t i = 0; i < a->fields.n; i++) {
 		const struct field *ours = &a->fields.v[i];
 		struct field theirs = b->fields.v[i];
@@ -97,6 +96,8 @@ const struct type *check_join(struct checker *ck, const struct node *at, const s
 		if (a->may_be_cut || b->may_be_cut)
 			return check_long_string(ck, MAX(a->size, b->size));
 		return a->size > b->size ? a : b;
+	case TYPE_ARGSTR:
+		return type_new(ck->arena, TYPE_ARGSTR, MAX(a->size, b->size));
 	case TYPE_BUFFER:
 		return a->size > b->size ? a : b;
 	case TYPE_TUPLE:
@@ -116,7 +117,6 @@ const struct type *check_settled(struct checker *ck, const struct type *type)
 
 	struct type *settled = type_new(ck->arena, type->kind, 0);
 
-	settled->is_argstr = type->is_argstr;
 	vec_each(field, &type->fields)
 		type_append(ck->arena, settled, field->name, check_settled(ck, field->type));
 	return settled;

@@ -113,6 +113,20 @@ def test_argstr_escapes_its_strings_and_marks_null_and_cut_ones(trace):
                             'oldname="", newname="/no/such/folder/with/a/"..']
 
 
+def test_argstr_of_different_probes_fits_one_map(trace):
+    result = trace("""
+        t:syscalls:sys_enter_openat, t:syscalls:sys_enter_fsync, t:syscalls:sys_enter_close JOB {
+            @last[tid] = argstr;
+            @[argstr] = count();
+        }
+        t:syscalls:sys_exit_openat, t:syscalls:sys_exit_kill JOB {
+            printf("%s|%s\\n", @last[tid], @last[0]);
+            delete(@last, tid);
+        }""", "files")
+    assert result.lines == ['dfd=-100, filename="written", flags=65, mode=384|', "fd=3|",
+                            '@[dfd=-100, filename="written", flags=65, mode=384]: 1', "@[fd=3]: 2"]
+
+
 def test_argstr_is_one_string_on_the_timeline(trace):
     events = slices(trace("t:syscalls:sys_enter_kill JOB { trace(argstr); }", "files"))
     assert re.fullmatch(r"pid=\d+, sig=0", events[0][2]["argstr"])
