@@ -72,13 +72,21 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers], [build with AddressSanitizer and UBSan])])
+AC_ARG_ENABLE([fuzzers],
+  [AS_HELP_STRING([--enable-fuzzers], [the same, with coverage for tests/fuzz; needs CC=clang-19])])
 WARNINGS="-Wall -Wextra -Wshadow"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
-AS_IF([test "$enable_sanitizers" = yes],
+AS_IF([test "$enable_sanitizers" = yes || test "$enable_fuzzers" = yes],
   [SANITIZERS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AS_IF([test "$enable_fuzzers" = yes], [
+  AS_IF([echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' |
+         $CC -fsanitize=fuzzer -x c - -o conftest 2>&AS_MESSAGE_LOG_FD], [],
+    [AC_MSG_ERROR([--enable-fuzzers needs CC=clang-19 (Debian package: libclang-rt-19-dev)])])
+  SANITIZERS="$SANITIZERS -fsanitize=fuzzer-no-link"])
+AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
 AC_SUBST([WARNINGS])
 AC_SUBST([SANITIZERS])
-AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null`])
+AC_SUBST([MULTIARCH], [`$CC -print-multiarch 2>/dev/null || echo $host_cpu-linux-gnu`])
 
 AC_CONFIG_HEADERS([config.h])
 AC_CONFIG_FILES([Makefile])

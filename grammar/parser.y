@@ -86,7 +86,8 @@ static struct node *subscript(struct syntax *syntax, struct span span, struct no
 
 %%
 
-start: script | ONE_EXPRESSION expr { syntax->expression = $2; };
+/* Bison counts errors in a variable that clang would call unused. */
+start: script { (void)yynerrs; } | ONE_EXPRESSION expr { syntax->expression = $2; };
 
 script: %empty | script item | script error item_end;
 

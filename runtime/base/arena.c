@@ -5,6 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
+/* AddressSanitizer sees an overrun only if it is told where each allocation ends. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#define RED_ZONE_BYTES 16
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#define RED_ZONE_BYTES 0
+#endif
+
 enum {
 	BLOCK_BYTES = 64 * 1024
 };
@@ -25,16 +39,20 @@ static void *add_block(struct arena *arena, size_t size)
 
 void *arena_alloc(struct arena *arena, size_t size)
 {
-	size = ROUND_UP(MAX(size, 1), _Alignof(max_align_t));
 	if (size > BLOCK_BYTES / 4)
 		return add_block(arena, size);
-	if (size > arena->left) {
+
+	size_t room = ROUND_UP(MAX(size, 1) + RED_ZONE_BYTES, _Alignof(max_align_t));
+
+	if (room > arena->left) {
 		arena->next = add_block(arena, BLOCK_BYTES);
 		arena->left = BLOCK_BYTES;
+		ASAN_POISON_MEMORY_REGION(arena->next, BLOCK_BYTES);
 	}
-	arena->next += size;
-	arena->left -= size;
-	return arena->next - size;
+	ASAN_UNPOISON_MEMORY_REGION(arena->next, size);
+	arena->next += room;
+	arena->left -= room;
+	return arena->next - room;
 }
 
 void *arena_copy(struct arena *arena, const void *data, size_t size)

@@ -1,0 +1,69 @@
+#!/usr/bin/python3
+"""Runs a libFuzzer target from its seeds: fuzzing.py NAME [LIBFUZZER_OPTION...]
+
+The build under test is $ETR_BUILD, configured with --enable-fuzzers.
+"""
+
+import ast
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+FUZZ = Path(__file__).resolve().parent
+sys.path.insert(0, str(FUZZ.parent))
+
+import cases  # noqa: E402
+from harness import BUILD, PROGRAMS, ROOT  # noqa: E402
+
+TARGETS = sorted(source.stem for source in FUZZ.glob("*.c"))
+
+
+def scripts() -> Iterator[bytes]:
+    for file in sorted((ROOT / "tests" / "lang").glob("*.cases")):
+        yield from (case.script.encode() for case in cases.parse(file))
+
+
+def c_texts() -> Iterator[bytes]:
+    yield from (script for script in scripts() if re.match(rb"#|struct|union|enum", script))
+    yield from (header.read_bytes() for header in sorted(PROGRAMS.glob("*.h")))
+    string = r'"(?:[^"\\\n]|\\.)*"'
+    for name in "c_preamble.c", "c_layout.c":
+        for run in re.findall(rf"(?:{string}\s*)+", (ROOT / "tests/unit" / name).read_text()):
+            text = "".join(map(ast.literal_eval, re.findall(string, run)))
+            if re.search("[#{]", text):
+                yield text.encode()
+
+
+# What each target starts from, beside the files in inputs/NAME.
+SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
+    "script": scripts,
+    "preamble": c_texts,
+}
+
+
+def command(name: str, folder: Path) -> list[str]:
+    """Writes the seeds to @folder. The command is to be run there."""
+    (folder / "corpus").mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(SEEDS[name]() if name in SEEDS else []):
+        (folder / "corpus" / f"seed-{number}").write_bytes(seed)
+    kept, words = FUZZ / "inputs" / name, FUZZ / f"{name}.dict"
+    return [str(BUILD / "tests" / "fuzz" / name), "-timeout=100", "corpus",
+            *([str(kept)] if kept.exists() else []), *([f"-dict={words}"] if words.exists() else [])]
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
+        sys.exit(f"{__doc__}\nThe targets are {', '.join(TARGETS)}.")
+    folder = BUILD / "tests" / "fuzz" / "work" / sys.argv[1]
+    words = [*command(sys.argv[1], folder), *sys.argv[2:]]
+    if not os.path.exists(words[0]):
+        sys.exit(f"{words[0]} is not built: see tests/README.md")
+    print(f"Working in {folder}", flush=True)
+    os.chdir(folder)
+    os.execv(words[0], words)
+
+
+if __name__ == "__main__":
+    main()
