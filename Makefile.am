@@ -11,12 +11,26 @@ libetr_a_SOURCES =
 nodist_libetr_a_SOURCES =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE docs .ci .gitignore
 
 dist_man_MANS = man/etr.1 man/etr-lang.7
+
+dist_doc_DATA = README.md
+
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(docdir)/docs'
+	$(INSTALL_DATA) $(srcdir)/docs/* '$(DESTDIR)$(docdir)/docs'
+
+uninstall-local:
+	rm -rf '$(DESTDIR)$(docdir)/docs'
+
+dist-hook:
+	chmod -R u+w '$(distdir)'
+	find '$(distdir)' -name __pycache__ -prune -exec rm -r {} +
 
 include runtime/local.am
 include grammar/local.am
 include src/local.am
 include bpf/local.am
 include tests/local.am
+include packaging/local.am
