@@ -1,6 +1,8 @@
 """The tracers that etr is measured against, all from Debian's packages."""
 
+import ctypes
 import functools
+import os
 import shutil
 import subprocess
 import sys
@@ -29,6 +31,18 @@ def bpftrace() -> list[str]:
             raise BenchError(f"debootstrap failed; remove {TRIXIE} before trying again")
     libraries = TRIXIE / "usr" / "lib" / "x86_64-linux-gnu"
     return [str(libraries / "ld-linux-x86-64.so.2"), "--library-path", str(libraries), str(program)]
+
+
+@functools.cache
+def mount_tracefs() -> None:
+    """bpftrace needs it mounted. Where it is not, only this process and its children get it."""
+    new_mount_namespace = 0x20000
+    if os.path.exists("/sys/kernel/tracing/events"):
+        return
+    if ctypes.CDLL(None).unshare(new_mount_namespace):
+        raise BenchError("cannot make a mount namespace for tracefs")
+    subprocess.check_call(["mount", "--make-rslave", "/"])
+    subprocess.check_call(["mount", "-t", "tracefs", "tracefs", "/sys/kernel/tracing"])
 
 
 def version(command: list[str]) -> str:
