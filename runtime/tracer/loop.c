@@ -128,20 +128,18 @@ static void pin_iterator(struct run *run, int link, const char *name)
 	free(path);
 }
 
-/* The kernel ends a read with EAGAIN after a million objects that printed nothing. */
+/* The program writes a byte for each object, so a short read keeps the ring from filling. */
 static void read_iterator(struct run *run, int link)
 {
 	int fd = link_iterate(link), err = MIN(fd, 0);
-	char text[16384];
+	char objects[16];
 
 	while (!err && !must_stop(run)) {
-		ssize_t got = read(fd, text, sizeof(text));
+		ssize_t got = read(fd, objects, sizeof(objects));
 
 		if (got == 0)
 			break;
-		if (got > 0)
-			printer_text(run->printer, "printf", text, got);
-		else if (errno != EAGAIN && errno != EINTR)
+		if (got < 0 && errno != EAGAIN && errno != EINTR)
 			err = -errno;
 		events_handle_all(&run->events);
 	}

@@ -24,6 +24,12 @@ void builtin_read_string(struct codegen *cg, const struct node *at, value_t slot
 /* The bytes at a pointer, or of any other value, in a zeroed slot. */
 value_t builtin_bytes_of(struct codegen *cg, struct node *arg, uint32_t size);
 
+/* pinned.c: whether the probe is a pinned iterator, and what its printf() is. */
+bool builtin_is_pinned(const struct handler *handler);
+void builtin_check_pinned(struct checker *ck, const struct node *at,
+			  const struct format_piece *piece, const struct type *type);
+void builtin_print_pinned(struct codegen *cg, struct node *call, const struct format *format);
+
 /* stack.c: the ksym or usym that is the value of @call. */
 value_t builtin_symbol(struct codegen *cg, const struct node *call, value_t address);
 

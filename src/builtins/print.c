@@ -67,6 +67,8 @@ static void check_conversion(struct checker *ck, const struct node *at,
 {
 	char conversion = piece->conversion;
 
+	if (builtin_is_pinned(ck->handler))
+		builtin_check_pinned(ck, at, piece, type);
 	if (type_is_unknown(type) || conversion == 's')
 		return;
 	if (conversion == 'g')
@@ -128,7 +130,12 @@ static struct plan_action formatted(struct codegen *cg, const struct node *call)
 
 static value_t format_emit(struct codegen *cg, struct node *call)
 {
-	cg_send(cg, call, 1, formatted(cg, call));
+	struct plan_action action = formatted(cg, call);
+
+	if (action.kind == ACTION_PRINTF && builtin_is_pinned(cg->handler))
+		builtin_print_pinned(cg, call, &action.format);
+	else
+		cg_send(cg, call, 1, action);
 	return NULL;
 }
 
@@ -139,6 +146,8 @@ static bool is_whole_map(const struct node *node)
 
 static const struct type *print_check(struct checker *ck, struct node *call)
 {
+	if (builtin_is_pinned(ck->handler))
+		return builtin_not_here(ck, call, "a pinned iterator has only printf()");
 	if (is_whole_map(kid(call, 0)))
 		check_whole_map(ck, kid(call, 0));
 	else if (call->kids.n > 1)

@@ -235,6 +235,11 @@ value_t cg_context(struct codegen *cg, uint32_t offset, uint32_t size)
 		      "=r,r", cg->fn->ctx);
 }
 
+value_t cg_iterator_file(struct codegen *cg)
+{
+	return cg_asm(cg, "$0 = *(u64 *)($1 + 0)", "=r,r", cg_context(cg, 0, 8));
+}
+
 /* Where the kernel knows the types, it lets few things be done with a pointer that was loaded. */
 static bool loads_from_context(const struct codegen *cg, const struct probe_arg *arg)
 {

@@ -162,6 +162,8 @@ value_t cg_object_address(struct codegen *cg, struct node *node);
 value_t cg_address_of(struct codegen *cg, struct node *node);
 value_t cg_read_word(struct codegen *cg, const struct node *at, value_t address, enum space space);
 value_t cg_context(struct codegen *cg, uint32_t offset, uint32_t size);
+/* The seq_file that an iterator writes to. */
+value_t cg_iterator_file(struct codegen *cg);
 /* @type is what the script gets. */
 value_t cg_argument(struct codegen *cg, const struct node *at, const struct probe_arg *arg,
 		    const struct type *type);

@@ -180,6 +180,16 @@ static void require(struct codegen *cg, value_t flag, block_t otherwise)
 	cg_enter(cg, rest);
 }
 
+/* A byte for each object ends etr's read() early, so that it can empty the ring in time. */
+static void begin_object(struct codegen *cg, block_t next)
+{
+	/* An iterator's last call has no task. */
+	require(cg, cg_nonzero(cg, cg_context(cg, sizeof(void *), sizeof(void *))), next);
+	if (!cg->handler->event.name)
+		cg_helper(cg, seq_write, cg_iterator_file(cg), cg_constant_text(cg, "", 8),
+			  cg_int(cg, 1));
+}
+
 static void emit_step(struct codegen *cg, const struct step *step, const struct routines *routines,
 		      value_t site, value_t frame)
 {
@@ -189,9 +199,8 @@ static void emit_step(struct codegen *cg, const struct step *step, const struct 
 	cg->handler = step->handler;
 	if (kind != EVENT_END && kind != EVENT_TEST)
 		require(cg, LLVMBuildIsNull(cg->builder, cg_call(cg, "etr_stopped"), ""), next);
-	/* An iterator's last call has no task. */
 	if (kind == EVENT_ITER)
-		require(cg, cg_nonzero(cg, cg_context(cg, sizeof(void *), sizeof(void *))), next);
+		begin_object(cg, next);
 	if (cg_is_filtered(cg))
 		require(cg, cg_task_is_target(cg), next);
 	if (step->is_guarded)

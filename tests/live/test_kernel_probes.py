@@ -30,6 +30,8 @@ def trace(etr):
 
 @pytest.fixture
 def holder(spawn):
+    if os.readlink("/proc/self/ns/pid") != "pid:[4026531836]":
+        pytest.skip("the kernel's process ids are not this PID namespace's")
     process = spawn("./kernel_work", "hold")
     assert process.stdout.readline() == "holding\n"
     return process
@@ -214,10 +216,34 @@ def test_a_watchpoint_sees_each_execution(trace, work):
     ("task_vma", "ctx->vma->vm_start == 0x10000000 && ctx->vma->vm_end == 0x100c8000", 1),
 ])
 def test_an_iterator_visits_each_object_once(etr, holder, kind, condition, count):
-    if os.readlink("/proc/self/ns/pid") != "pid:[4026531836]":
-        pytest.skip("the kernel's process ids are not this PID namespace's")
     script = f'iter:{kind} /ctx->task->tgid == $1 && {condition}/ {{ print(ctx->task->comm); }}'
     assert etr.run("-e", script, holder.pid).lines == ["job"] * count
+
+
+def test_an_iterator_waits_for_its_output(etr, holder):
+    script = r"""iter:task_file /ctx->task->tgid == $1 && ctx->fd >= 100/ {
+                     printf("%d %s\n", ctx->fd, str(ctx->file->f_path.dentry->d_name.name, 64)); }"""
+    result = etr.run("-e", script, holder.pid, env={"ETR_PERF_RB_PAGES": "1"})
+    assert result.lines == [f"{fd} many" for fd in range(100, 900)]
+
+
+def test_a_pinned_iterator_prints_whenever_it_is_read(etr, holder, tmp_path):
+    script = r"""iter:task_file:%s/files /ctx->task->tgid == $1 && ctx->fd / 10 == 2/ {
+        printf("→ %%-5s|%%6.2s|%%03d %%x %%ld %%c%%%%\n", ctx->task->comm, "held", ctx->fd, -1, -1, 65);
+    }""" % tmp_path
+    # The file system of the pinned file ends with the shell's namespace.
+    shell = f'mount -t bpf bpf {tmp_path} && "$@" && cat {tmp_path}/files {tmp_path}/files'
+    result = etr.run("-e", script, holder.pid, prefix=["unshare", "-m", "sh", "-c", shell, "sh"])
+    assert result.lines == [f"→ job  |    he|0{fd} ffffffff -1 A%" for fd in (20, 21, 22)] * 2
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("action, message", [
+    ('printf("%s", kstack)', "a pinned iterator cannot print this"),
+    ("print(1)", "a pinned iterator has only printf()"),
+])
+def test_a_pinned_iterator_refuses_what_the_kernel_cannot_print(etr, action, message):
+    assert message in etr.run("--check", "-e", f"it:task:x {{ {action}; }}", status=1).stderr
 
 
 # Kernel functions

@@ -129,11 +129,13 @@ __attribute__((noreturn)) static void spin(void)
 		WATCHED[0]++;
 }
 
-/* Holds three more descriptors of one file, until standard input has a line. */
+/* Holds three descriptors of one file and 800 of another, until standard input has a line. */
 static void hold(void)
 {
 	for (int fd = 20; fd < 23; fd++)
 		dup2(open("held", O_RDONLY | O_CREAT, 0600), fd);
+	for (int fd = 100, many = open("many", O_RDONLY | O_CREAT, 0600); fd < 900; fd++)
+		dup2(many, fd);
 	for (int fd = 3; fd < 20; fd++)
 		close(fd);
 	puts("holding");
