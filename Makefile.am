@@ -32,5 +32,6 @@ include runtime/local.am
 include grammar/local.am
 include src/local.am
 include bpf/local.am
+include scripts/local.am
 include tests/local.am
 include packaging/local.am

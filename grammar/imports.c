@@ -1,11 +1,13 @@
-/* `import`: other scripts, headers and folders of them, each read once. */
+/* `import`: other scripts, headers, folders of them and libraries, each read once. */
 #include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "ctypes/ctypes.h"
 #include "grammar/syntax.h"
+#include "lang/bundle.h"
 #include "lang/limits.h"
 
 /* Returns whether the file is new. */
@@ -90,6 +92,53 @@ static void import_folder(struct syntax *syntax, struct span span, const char *f
 	free((void *)entries);
 }
 
+static void import_bundled(struct syntax *syntax, struct span span, const char *name)
+{
+	const struct source *library = bundle_find(bundled_libraries, name);
+	struct parse_env *env = syntax->env;
+
+	if (!library) {
+		const char *near = bundle_nearest(bundled_libraries, name);
+
+		diag_error(syntax->diags, span, "cannot import %s: there is no such library", name);
+		if (near)
+			diag_suggest(syntax->diags, near);
+		else
+			diag_hint(syntax->diags,
+				  "%s.etr is looked for in the folders of -I and ETR_PATH", name);
+		return;
+	}
+
+	void **seen = hash_slot(&env->imported, (const void *)&library, sizeof(void *));
+
+	if (*seen)
+		return;
+	*seen = env;
+	env->import_depth++;
+	parse_script(env, library, syntax->script);
+	env->import_depth--;
+}
+
+static const char *library_in(struct arena *arena, const char *folder, const char *name)
+{
+	const char *path = arena_format(arena, "%s/%s.etr", folder, name);
+
+	return *folder && access(path, F_OK) == 0 ? path : NULL;
+}
+
+/* The user's own library of that name, or NULL. */
+static const char *find_library(struct syntax *syntax, const char *name)
+{
+	const char *folders = getenv("ETR_PATH"), *path = NULL;
+	char *rest = arena_strdup(syntax->arena, folders ? folders : "");
+
+	for (size_t i = 0; !path && i < syntax->env->n_import_dirs; i++)
+		path = library_in(syntax->arena, syntax->env->import_dirs[i], name);
+	while (!path && rest)
+		path = library_in(syntax->arena, strsep(&rest, ":"), name);
+	return path;
+}
+
 void import_path(struct syntax *syntax, struct span span, const char *path)
 {
 	const char *beside = folder_of(syntax->arena, syntax->source->name);
@@ -100,8 +149,22 @@ void import_path(struct syntax *syntax, struct span span, const char *path)
 			   "importing .bpf.c files is not offered: etr runs no C compiler");
 		return;
 	}
+
+	const char *name = strpbrk(path, "./") ? NULL : path;
+
 	if (*path != '/' && !text_is(beside, "."))
 		path = arena_format(syntax->arena, "%s/%s", beside, path);
+	/* A bare word names a library, or failing that a folder beside the importer. */
+	if (name) {
+		/* What is built in imports nothing else, so no file can change a tool. */
+		const char *own = bundle_holds(syntax->source) ? NULL : find_library(syntax, name);
+
+		if (!own && (bundle_find(bundled_libraries, name) || access(path, F_OK) != 0)) {
+			import_bundled(syntax, span, name);
+			return;
+		}
+		path = own ? own : path;
+	}
 	if (stat(path, &file) != 0) {
 		diag_error(syntax->diags, span, "cannot import %s: %s", path, strerror(errno));
 		return;

@@ -100,11 +100,35 @@ static void put_gfp_flags(const struct plan *plan, struct strbuf *out, uint64_t 
 	}
 }
 
+/* In the largest unit that leaves a whole part, with three decimals that are cut, not rounded. */
+static void put_duration(struct strbuf *out, int64_t signed_ns)
+{
+	static const char *const units[] = { "us", "ms", "s" };
+	uint64_t thousandths = signed_ns < 0 ? -(uint64_t)signed_ns : (uint64_t)signed_ns;
+	size_t unit = 0;
+
+	strbuf_puts(out, signed_ns < 0 ? "-" : "");
+	if (thousandths < 1000) {
+		strbuf_u64(out, thousandths);
+		strbuf_puts(out, "ns");
+		return;
+	}
+	for (; thousandths >= 1000000 && unit + 1 < ARRAY_SIZE(units); unit++)
+		thousandths /= 1000;
+	strbuf_u64(out, thousandths / 1000);
+	strbuf_putc(out, '.');
+	for (uint64_t place = 100; place; place /= 10)
+		strbuf_putc(out, (char)('0' + thousandths / place % 10));
+	strbuf_puts(out, units[unit]);
+}
+
 static void put_scalar(const struct printer *printer, struct strbuf *out,
 		       const struct format_piece *piece, uint64_t number)
 {
 	if (piece->conversion == 'c')
 		strbuf_putc(out, (char)number);
+	else if (piece->conversion == 'T')
+		put_duration(out, (int64_t)number);
 	else if (piece->conversion == 'g')
 		put_gfp_flags(printer->plan, out, number);
 	else if (piece->conversion == 'p' && !number)
@@ -145,7 +169,7 @@ void printf_values(struct printer *printer, struct strbuf *out, const struct for
 	vec_each(piece, &format->pieces) {
 		strbuf_add(out, piece->text, piece->len);
 		if (piece->conversion)
-			put_conversion(printer, out, piece, *values++);
+			put_conversion(printer, out, piece, values[piece->value]);
 	}
 }
 
@@ -166,15 +190,14 @@ void printer_format(struct printer *printer, struct strbuf *out, const struct pl
 		    const void *args, bool shell)
 {
 	struct operand all = { action->args, args };
-	size_t next = 0;
 	struct shell_context context = { 0 };
 
 	vec_each(piece, &action->format.pieces) {
 		strbuf_add(out, piece->text, piece->len);
-		if (!piece->conversion || next == all.type->fields.n)
+		if (!piece->conversion || piece->value >= all.type->fields.n)
 			continue;
 
-		struct operand value = operand_field(all, &all.type->fields.v[next++]);
+		struct operand value = operand_field(all, &all.type->fields.v[piece->value]);
 
 		if (shell) {
 			shell_follow(&context, piece->text, piece->len);

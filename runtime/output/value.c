@@ -97,11 +97,48 @@ static const unsigned char *bytes_of(struct operand value, size_t *len)
 	return buffer->data;
 }
 
+/* Quoted where bash would need it, and with nothing that a terminal would obey. */
+static void put_word(struct strbuf *out, const char *word, size_t len)
+{
+	bool is_plain = len, has_escapes = false;
+	uint32_t code = 0;
+
+	for (size_t at = 0, size; at < len; at += MAX(size, 1)) {
+		size = utf8_decode(word + at, len - at, &code);
+		has_escapes |= !size || code < ' ' || code == '\'' || (code >= 0x7f && code < 0xa0);
+		is_plain &= !has_escapes && !strchr(" !\"#$&()*;<>?[\\]^`{|}~", word[at]);
+	}
+	strbuf_puts(out, is_plain ? "" : has_escapes ? "$'" : "'");
+	for (const char *at = word; at < word + len; at++) {
+		if (has_escapes && (*at == '\'' || *at == '\\'))
+			strbuf_printf(out, "\\%c", *at);
+		else if (has_escapes && (*at < ' ' || *at > '~'))
+			strbuf_printf(out, "\\x%02x", (unsigned char)*at);
+		else
+			strbuf_putc(out, *at);
+	}
+	strbuf_puts(out, is_plain ? "" : "'");
+}
+
+/* Each word ends in a NUL, as in a process's arguments. */
+static void put_words(struct strbuf *out, const char *words, size_t len)
+{
+	for (size_t at = 0, size; at < len; at += size + 1) {
+		size = strnlen(words + at, len - at);
+		strbuf_puts(out, at ? " " : "");
+		put_word(out, words + at, size);
+	}
+}
+
 void value_bytes(struct strbuf *out, struct operand value, char style)
 {
 	size_t len;
 	const unsigned char *bytes = bytes_of(value, &len);
 
+	if (style == 'w') {
+		put_words(out, (const char *)bytes, len);
+		return;
+	}
 	for (size_t i = 0; i < len; i++) {
 		if (!style && bytes[i] >= ' ' && bytes[i] <= '~') {
 			strbuf_putc(out, (char)bytes[i]);

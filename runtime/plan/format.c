@@ -66,8 +66,14 @@ static const char *explain(struct arena *arena, const char *start, const char *a
 static const char *parse_conversion(struct arena *arena, const char **at,
 				    struct format_piece *piece)
 {
-	const char *start = (*at)++;
+	const char *start = (*at)++, *digits = *at;
+	int number = parse_number(&digits);
 
+	piece->is_numbered = number && take(&digits, '$');
+	if (piece->is_numbered) {
+		piece->value = number - 1;
+		*at = digits;
+	}
 	parse_flags(at, piece);
 	if (isdigit((unsigned char)**at))
 		piece->width = parse_number(at);
@@ -82,10 +88,10 @@ static const char *parse_conversion(struct arena *arena, const char **at,
 		*at += 2;
 		return NULL;
 	}
-	if (!**at || !strchr("diuoxXcpsr", **at))
+	if (!**at || !strchr("diuoxXcpsrT", **at))
 		return explain(arena, start, *at);
 	piece->conversion = *(*at)++;
-	if (piece->conversion == 'r' && (**at == 'x' || **at == 'h'))
+	if (piece->conversion == 'r' && **at && strchr("xhw", **at))
 		piece->style = *(*at)++;
 	return NULL;
 }
@@ -96,7 +102,9 @@ const char *format_parse(struct arena *arena, const char *text, struct format *o
 
 	*out = (struct format){ 0 };
 	while (*text) {
-		struct format_piece piece = { .text = literal, .width = -1, .precision = -1 };
+		struct format_piece piece = {
+			.text = literal, .value = out->conversions, .width = -1, .precision = -1
+		};
 
 		while (*text && (*text != '%' || text[1] == '%')) {
 			literal[piece.len++] = *text;
@@ -108,7 +116,9 @@ const char *format_parse(struct arena *arena, const char *text, struct format *o
 
 			if (problem)
 				return problem;
-			out->conversions++;
+			if (out->conversions && piece.is_numbered != out->pieces.v[0].is_numbered)
+				return "number every conversion, as in %2$s, or none";
+			out->conversions = MAX(out->conversions, piece.value + 1);
 		}
 		arena_push(arena, &out->pieces, piece);
 	}

@@ -7,8 +7,10 @@
 struct format_piece {
 	const char *text; /* with `%%` already reduced */
 	size_t len;
-	char conversion; /* one of `diuoxXcpsr`, `g` for %gr, or 0 for none */
-	char style;	 /* `x` for %rx, `h` for %rh, else 0 */
+	char conversion; /* one of `diuoxXcpsrT`, `g` for %gr, or 0 for none */
+	char style;	 /* the letter after %r: `x`, `h`, `w` or 0 */
+	size_t value;	 /* the index of what it converts: the next, or N - 1 in `%N$d` */
+	bool is_numbered;
 	bool left, plus, space, alternate, zero;
 	int width, precision; /* -1 where absent */
 	uint8_t size;	      /* bytes that an integer conversion shows: 4 without a length */
@@ -16,7 +18,7 @@ struct format_piece {
 
 struct format {
 	VEC(struct format_piece) pieces;
-	size_t conversions;
+	size_t conversions; /* how many values it takes */
 };
 
 /* Returns NULL, or what is wrong with @text. */

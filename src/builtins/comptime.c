@@ -140,13 +140,12 @@ static const struct type *fail_check(struct checker *ck, struct node *call)
 {
 	struct format format = { 0 };
 	const char *wrong = format_parse(ck->arena, kid(call, 0)->text, &format), *text = "";
-	size_t next = 1;
 
 	if (wrong || format.conversions != call->kids.n - 1)
 		return check_fail(ck, call, "%s",
 				  wrong ? wrong : "fail() needs an argument for each conversion");
 	vec_each(piece, &format.pieces) {
-		const struct node *arg = piece->conversion ? kid(call, next++) : NULL;
+		const struct node *arg = piece->conversion ? kid(call, piece->value + 1) : NULL;
 
 		if (arg && !arg->is_const)
 			return check_fail(ck, arg, "the arguments of fail() must be literals");
@@ -199,9 +198,29 @@ static const struct type *option_value(struct checker *ck, struct node *call, en
 	return check_fail(ck, call, "the option --%s needs true or false, not '%s'", name, text);
 }
 
+/* An option whose default is written with a unit, such as 10ms, takes a time. */
+static bool is_time(struct checker *ck, const struct node *fallback)
+{
+	uint64_t ns;
+
+	return fallback && fallback->kind == NODE_INT &&
+	       duration_parse(span_text(ck->arena, fallback->span), &ns);
+}
+
+static const struct type *option_time(struct checker *ck, struct node *call, const char *text)
+{
+	uint64_t ns = 0;
+
+	if (text_is(text, "0") || duration_parse(text, &ns))
+		return check_literal(call, ns, false);
+	return check_fail(ck, call,
+			  "the option --%s needs a time with its unit, such as 10ms, not '%s'",
+			  kid(call, 0)->text, text);
+}
+
 static const struct type *getopt_check(struct checker *ck, struct node *call)
 {
-	const struct node *fallback = kid_or_null(call, 1), *help = kid_or_null(call, 2);
+	const struct node *fallback = kid_or_null(call, 1);
 	enum type_kind kind = fallback ? fallback->type->kind : TYPE_BOOL;
 	bool is_bare = false;
 	const char *name = kid(call, 0)->text,
@@ -211,14 +230,49 @@ static const struct type *getopt_check(struct checker *ck, struct node *call)
 		return check_fail(ck, fallback,
 				  "the default of getopt() is a literal integer, string or bool");
 
-	struct script_option option = { name, help ? help->text : "",
-					fallback ? constant_text(ck, fallback) : "false" };
+	const char *usual = fallback ? constant_text(ck, fallback) : "false";
 
-	arena_push(ck->arena, &ck->unit->script_options, option);
+	if (is_time(ck, fallback))
+		return given ? option_time(ck, call, is_bare ? "" : given)
+			     : check_literal(call, fallback->value, false);
 	if (is_bare && kind != TYPE_BOOL)
 		return check_fail(ck, call, "the option --%s needs a value, as in --%s=%s", name,
-				  name, option.fallback);
-	return option_value(ck, call, kind, given ? given : option.fallback);
+				  name, usual);
+	return option_value(ck, call, kind, given ? given : usual);
+}
+
+/* A member of a struct, or of the one that a pointer leads to. */
+static const struct type *has_field_check(struct checker *ck, struct node *call)
+{
+	const struct type *type = kid(call, 0)->type;
+	struct field field;
+
+	if (type->kind == TYPE_POINTER)
+		type = type->elem;
+	if (type->kind != TYPE_STRUCT && type->kind != TYPE_RECORD)
+		return check_fail(ck, kid(call, 0), "has_field() needs a struct, not %s",
+				  check_type_name(ck, type));
+	return answer(call, type_find_field(type, kid(call, 1)->text, &field));
+}
+
+static const struct type *has_kaddr_check(struct checker *ck, struct node *call)
+{
+	const struct machine *machine = &ck->unit->machine;
+	uint64_t address;
+
+	return answer(call, machine->kernel_symbol(machine->context, kid(call, 0)->text, &address));
+}
+
+static const struct type *has_probe_check(struct checker *ck, struct node *call)
+{
+	return answer(call, ck->unit->machine.has_probe(ck->unit, kid(call, 0)->span,
+							kid(call, 0)->text));
+}
+
+/* Expansion replaces each call that is well formed. */
+static const struct type *eval_check(struct checker *ck, struct node *call)
+{
+	return check_fail(ck, kid(call, 0), "eval() needs a parameter, such as $1, or a string");
 }
 
 #define IS_KIND(called, kind) \
@@ -237,6 +291,13 @@ const struct builtin comptime_builtins[] = {
 	  .params = { P_TYPE },
 	  .check = typeinfo_check,
 	  .member = typeinfo_member },
+	{ .name = "has_field", .params = { P_TYPE, P_CONST_STRING }, .check = has_field_check },
+	{ .name = "has_kaddr", .params = { P_CONST_STRING }, .check = has_kaddr_check },
+	{ .name = "has_probe", .params = { P_CONST_STRING }, .check = has_probe_check },
+	{ .name = "eval",
+	  .params = { P_CONST_STRING, P_OPTIONAL, P_RAW },
+	  .flags = BUILTIN_EVALUATES,
+	  .check = eval_check },
 	{ .name = "kfunc_exist", .params = { P_CONST_STRING }, .check = kfunc_exist_check },
 	{ .name = "kfunc_allowed", .params = { P_CONST_STRING }, .check = kfunc_allowed_check },
 	{ .name = "fail",

@@ -9,6 +9,8 @@
 enum {
 	NAME_BYTES = 56,
 	ERRORS = 134,
+	FIRST_KERNEL_ERROR = 512,
+	ALL_ERRORS = 517,
 	SIGNALS = 65,
 	SYSCALLS = 512,
 };
@@ -17,6 +19,18 @@ static const char *error_at(struct codegen *cg, size_t number)
 {
 	(void)cg;
 	return strerrordesc_np((int)number);
+}
+
+/* The kernel's own errors, which tracepoints see, follow the C library's at a distance. */
+static const char *errno_at(struct codegen *cg, size_t number)
+{
+	static const char *const own[] = { "ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND",
+					   "ENOIOCTLCMD", "ERESTART_RESTARTBLOCK" };
+
+	(void)cg;
+	if (number >= FIRST_KERNEL_ERROR)
+		return own[number - FIRST_KERNEL_ERROR];
+	return number ? strerrorname_np((int)number) : "";
 }
 
 static const char *signal_at(struct codegen *cg, size_t number)
@@ -57,6 +71,12 @@ static value_t strerror_emit(struct codegen *cg, struct node *call)
 			    cg_expr(cg, kid(call, 0)));
 }
 
+static value_t errno_emit(struct codegen *cg, struct node *call)
+{
+	return cg_pick_text(cg, call, call->builtin, errno_at, ALL_ERRORS, "EUNKNOWN",
+			    cg_expr(cg, kid(call, 0)));
+}
+
 static value_t signal_emit(struct codegen *cg, struct node *call)
 {
 	return cg_pick_text(cg, call, call->builtin, signal_at, SIGNALS, "Unknown signal",
@@ -75,6 +95,11 @@ const struct builtin name_builtins[] = {
 	  .data = NAME_BYTES,
 	  .check = name_check,
 	  .emit = strerror_emit },
+	{ .name = "errno_name",
+	  .params = { P_INT },
+	  .data = 24,
+	  .check = name_check,
+	  .emit = errno_emit },
 	{ .name = "signal_name",
 	  .params = { P_INT },
 	  .data = 16,

@@ -86,7 +86,6 @@ static bool check_format(struct checker *ck, struct node *call, const struct typ
 {
 	struct format format = { 0 };
 	const char *wrong = format_parse(ck->arena, kid(call, 0)->text, &format);
-	size_t next = 0;
 
 	if (wrong) {
 		check_fail(ck, kid(call, 0), "%s", wrong);
@@ -99,11 +98,9 @@ static bool check_format(struct checker *ck, struct node *call, const struct typ
 		return false;
 	}
 	vec_each(piece, &format.pieces)
-		if (piece->conversion) {
-			check_conversion(ck, kid(call, are_arguments ? next + 1 : 0), piece,
-					 values->fields.v[next].type);
-			next++;
-		}
+		if (piece->conversion)
+			check_conversion(ck, kid(call, are_arguments ? piece->value + 1 : 0), piece,
+					 values->fields.v[piece->value].type);
 	return true;
 }
 

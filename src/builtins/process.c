@@ -2,6 +2,7 @@
 #include "builtins/builtins.h"
 
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 
@@ -16,24 +17,38 @@ static value_t half(struct codegen *cg, const struct node *call, value_t word)
 		       cg_op(cg, LLVMLShr, word, cg_int(cg, call->builtin->data)));
 }
 
+static bool names_task(const struct node *call)
+{
+	return call->kids.n && kid(call, 0)->kind != NODE_NAME;
+}
+
 static const struct type *id_check(struct checker *ck, struct node *call)
 {
 	static const char *const namespaces[] = { "curr_ns", "init", NULL };
 
-	call->value = call->kids.n ? builtin_word(ck, call, kid(call, 0), namespaces) : 0;
+	call->value = 0;
+	if (names_task(call)) {
+		const struct type *type = check_value(ck, kid(call, 0));
+
+		if (!type_is_unknown(type) && (type->kind != TYPE_POINTER || !type->elem->name ||
+					       !text_is(type->elem->name, "struct task_struct")))
+			return check_fail(
+				ck, kid(call, 0),
+				"%s() takes curr_ns, init or a struct task_struct *, not %s",
+				call->name, check_type_name(ck, type));
+	} else if (call->kids.n) {
+		call->value = builtin_word(ck, call, kid(call, 0), namespaces);
+	}
 	return &type_uint32;
 }
 
 static value_t id_emit(struct codegen *cg, struct node *call)
 {
+	if (names_task(call))
+		return half(cg, call, cg_call(cg, "etr_task_ids", cg_expr(cg, kid(call, 0))));
 	return half(cg, call,
 		    call->value ? cg_helper(cg, get_current_pid_tgid)
 				: cg_call(cg, "etr_pid_tgid"));
-}
-
-static value_t task_id_emit(struct codegen *cg, struct node *call)
-{
-	return half(cg, call, cg_call(cg, "etr_task_ids", cg_expr(cg, kid(call, 0))));
 }
 
 static value_t namespace_emit(struct codegen *cg, struct node *call)
@@ -114,6 +129,18 @@ static value_t cpid_emit(struct codegen *cg, struct node *call)
 static const struct type *has_cpid_check(struct checker *ck, struct node *call)
 {
 	return check_constant(call, &type_bool, ck->unit->options.has_command);
+}
+
+static const struct type *has_target_check(struct checker *ck, struct node *call)
+{
+	return check_constant(call, &type_bool,
+			      ck->unit->options.has_command || ck->unit->options.has_pid);
+}
+
+static const struct type *tracer_pid_check(struct checker *ck, struct node *call)
+{
+	(void)ck;
+	return check_constant(call, &type_uint32, getpid());
 }
 
 static value_t is_target_emit(struct codegen *cg, struct node *call)
@@ -225,18 +252,16 @@ const struct builtin process_builtins[] = {
 	FROM_HELPER("cgroup", get_current_cgroup_id, &type_uint64),
 	FROM_HELPER("jiffies", jiffies64, &type_uint64),
 	FROM_HELPER("rand", get_prandom_u32, &type_uint32),
-	OF_TASK("ppid", "__task_id(", ".real_parent)"),
+	OF_TASK("ppid", "tid(", ".real_parent)"),
 	OF_TASK("pcomm", "", ".real_parent.comm"),
-	OF_TASK("leader_tid", "__task_id(", ".group_leader)"),
+	OF_TASK("leader_tid", "tid(", ".group_leader)"),
 	OF_TASK("leader_comm", "", ".group_leader.comm"),
-	{ .name = "__task_id",
-	  .params = { P_ADDRESS },
-	  .result = &type_uint32,
-	  .emit = task_id_emit },
 	{ .name = "__pid_namespace", .result = &type_uint64, .emit = namespace_emit },
 	{ .name = "ncpus", .flags = BUILTIN_BARE, .check = ncpus_check },
 	{ .name = "cpid", .flags = BUILTIN_BARE, .check = cpid_check, .emit = cpid_emit },
 	{ .name = "has_cpid", .flags = BUILTIN_BARE, .check = has_cpid_check },
+	{ .name = "has_target", .flags = BUILTIN_BARE, .check = has_target_check },
+	{ .name = "tracer_pid", .flags = BUILTIN_BARE, .check = tracer_pid_check },
 	{ .name = "is_target", .params = { P_INT }, .result = &type_bool, .emit = is_target_emit },
 	{ .name = "nsecs",
 	  .params = { P_OPTIONAL, P_RAW },

@@ -21,7 +21,6 @@ static void begin_pass(struct checker *ck)
 	ck->met_unknown = false;
 	ck->weight = 0;
 	ck->repeats = 1;
-	ck->unit->script_options.n = 0;
 	vec_each(each, &ck->unit->maps) {
 		struct map *map = *each;
 

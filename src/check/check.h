@@ -122,6 +122,13 @@ bool check_refuse_unstored(struct checker *ck, const struct node *at, const stru
 /* call.c */
 const struct type *check_call(struct checker *ck, struct node *node);
 
+/*
+ * early.c: a checked copy of @written, as it would be in a probe of @provider, or NULL if that is
+ * no constant.
+ */
+const struct node *check_early(struct unit *unit, struct diags *diags,
+			       const struct provider *provider, const struct node *written);
+
 /* scope.c: ties each variable to its struct var, once for a handler. */
 void scope_resolve(struct arena *arena, struct handler *handler);
 

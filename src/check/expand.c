@@ -254,6 +254,24 @@ static struct node *expand_c_macro(struct expander *ex, const struct frame *call
 	return placeholder(ex, name);
 }
 
+/* The text is read as the probe's own would be, and its mistakes are marked in it. */
+static struct node *expand_eval(struct expander *ex, struct node *call)
+{
+	const struct node *given = kid_or_null(call, 0);
+
+	if (!given || call->kids.n > 2 || (!given->from_param && given->kind != NODE_STRING))
+		return call;
+	if (!*given->text && call->kids.n == 2)
+		return kid(call, 1);
+
+	size_t errors = ex->diags->errors;
+	const struct node *value =
+		parse_expression(ex->input->parser, text_source(ex, "eval", given->text));
+
+	return value && errors == ex->diags->errors ? expand(ex, NULL, value)
+						    : placeholder(ex, call);
+}
+
 static void refuse_unknown(struct expander *ex, const struct node *call)
 {
 	struct nearest search = { .wanted = call->name };
@@ -285,6 +303,8 @@ static struct node *expand_name(struct expander *ex, const struct frame *frame, 
 	if (builtin && (!is_bare || (builtin->flags & BUILTIN_BARE))) {
 		node->kind = NODE_CALL;
 		node->builtin = builtin;
+		if (builtin->flags & BUILTIN_EVALUATES)
+			return expand_eval(ex, node);
 		return builtin->macros && !(is_bare && builtin->emit)
 			       ? expand_library(ex, frame, node)
 			       : node;
@@ -410,6 +430,7 @@ bool expand_script(const struct expand_input *input, struct script *script)
 	if (!check_definitions(&ex))
 		return false;
 	vec_each(probe, &script->probes) {
+		probe->inserts = expand(&ex, NULL, probe->inserts);
 		probe->predicate = expand(&ex, NULL, probe->predicate);
 		probe->body = expand(&ex, NULL, probe->body);
 	}

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "cli/script.h"
+#include "cli/tools.h"
 
 static int show_info(struct features *features)
 {
@@ -16,7 +17,12 @@ static int show_info(struct features *features)
 
 static int dispatch(struct options *options)
 {
+	if (options->compile.tool && options->mode != MODE_INFO && options->mode != MODE_VERSION)
+		return tools_run(options);
 	switch (options->mode) {
+	case MODE_TOOLS:
+		return tools_show(options->compile.positional.n ? options->compile.positional.v[0]
+								: NULL);
 	case MODE_HELP:
 		options_print_help(stdout);
 		return STATUS_OK;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "lang/bundle.h"
 
 /* getopt's value for the first row. Letters stand for themselves, and 1 for a plain word. */
 #define FIRST_ROW 256
@@ -170,7 +171,8 @@ static bool disable_features(struct options *options, const char *value)
 
 static const struct row rows[] = {
 	{ "What to run", 'e', NULL, "PROGRAM", "the script itself", TEXT(compile.text) },
-	{ NULL, 'I', NULL, "DIR", "look for #include files in DIR too", .apply = add_include_dir },
+	{ NULL, 'I', NULL, "DIR", "look for headers and libraries in DIR too",
+	  .apply = add_include_dir },
 	{ NULL, 0, "include", "FILE", "include FILE before the script", .apply = add_include },
 	{ NULL, 0, "probe-filter", "REGEX", "keep only the attach points that match",
 	  TEXT(compile.probe_filter) },
@@ -235,6 +237,8 @@ void options_print_help(FILE *out)
 {
 	fputs("Usage: etr [options] -e 'PROGRAM' [ARG...]\n"
 	      "       etr [options] FILE [ARG...]        a script; - is standard input\n"
+	      "       etr [options] TOOL [ARG...]        a bundled tool; see etr TOOL --help\n"
+	      "       etr tools [TOOL]                   list the tools, or print one\n"
 	      "       etr -l [PATTERN]\n",
 	      out);
 	for (const struct row *row = rows; row < rows + ARRAY_SIZE(rows) && row->help; row++) {
@@ -254,7 +258,7 @@ void options_print_help(FILE *out)
 	fputs("\nExamples:\n"
 	      "  etr -e 'uprobe:./app:* < trace(); >' -c ./app -o trace.json\n"
 	      "  etr -e 'tracepoint:raw_syscalls:sys_enter { @[comm] = count(); }'\n"
-	      "\nThe manual pages are etr(1) and etr-lang(7).\n",
+	      "\nThe manual pages are etr(1), etr-lang(7) and etr-tools(7).\n",
 	      out);
 }
 
@@ -327,6 +331,27 @@ static void report_misuse(struct arena *arena, int complaint, const char *word)
 		report_unknown_word(arena, word);
 }
 
+static const struct source *tool_named(const struct compile_options *compile)
+{
+	return compile->text || !compile->positional.n
+		       ? NULL
+		       : bundle_find(bundled_tools, compile->positional.v[0]);
+}
+
+/* After a tool's name, each `--name` that is not exactly one of etr's is the tool's. */
+static bool is_for_tool(struct options *options, const char *word)
+{
+	if (!word || !text_starts(word, "--") || !word[2] || !tool_named(&options->compile))
+		return false;
+
+	const char *name = arena_strndup(&options->arena, word + 2, strcspn(word + 2, "="));
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
+		if (rows[i].name && text_is(rows[i].name, name))
+			return false;
+	return true;
+}
+
 /* Options and plain words may come in any order. Returns with optind after `--`, if there is one.
  */
 static bool read_options(struct options *options, int argc, char **argv)
@@ -352,6 +377,8 @@ static bool read_options(struct options *options, int argc, char **argv)
 		} else if (!apply(options, find_row(key), optarg)) {
 			return false;
 		}
+		while (is_for_tool(options, argv[optind]))
+			arena_push(&options->arena, &options->compile.named, argv[optind++]);
 	}
 	return true;
 }
@@ -372,11 +399,16 @@ static void take_subject(struct options *options)
 
 	if (compile->text || !compile->positional.n)
 		return;
+	/* To -l, `profile` is a provider. */
+	if (options->mode != MODE_LIST)
+		compile->tool = tool_named(compile);
 	word = *compile->positional.v++;
 	compile->positional.n--;
 	compile->positional.cap--;
 	if (options->mode == MODE_LIST && !names_script(word))
 		options->pattern = word;
+	else if (options->mode == MODE_TRACE && text_is(word, "tools"))
+		options->mode = MODE_TOOLS;
 	else
 		compile->path = word;
 }
@@ -385,7 +417,9 @@ static const char *find_conflict(const struct options *options)
 {
 	const struct compile_options *compile = &options->compile;
 
-	if (options->mode >= MODE_INFO)
+	if (options->mode == MODE_TOOLS && compile->positional.n > 1)
+		return "`etr tools` takes one name at most";
+	if (options->mode >= MODE_TOOLS)
 		return NULL;
 	if (options->command && options->tracer.pid)
 		return "-c and -p cannot be used together";
@@ -398,7 +432,7 @@ static const char *find_conflict(const struct options *options)
 	if (options->pattern && compile->positional.n)
 		return "-l takes one pattern; quote it, so that the shell leaves it whole";
 	if (options->mode != MODE_LIST && !compile->text && !compile->path)
-		return "there is no script: give a file, or -e 'PROGRAM'; see `etr -h`";
+		return "there is no script: give a file, a tool, or -e 'PROGRAM'; see `etr -h`";
 	return NULL;
 }
 

@@ -1,7 +1,10 @@
 /* Setting up the passes, and answering what they ask about the machine. */
 #include "driver/compilation.h"
 
+#include <unistd.h>
+
 #include "builtins/table.h"
+#include "lang/bundle.h"
 #include "lang/settings.h"
 #include "providers/kernel_events.h"
 #include "providers/kernel_types.h"
@@ -70,6 +73,8 @@ void compilation_open(struct compilation *c, const struct compile_options *optio
 
 	c->parser = (struct parse_env){ .diags = &c->diags,
 					.ctypes = ctypes_new(&c->diags, &c_options),
+					.import_dirs = options->include_dirs.v,
+					.n_import_dirs = options->include_dirs.n,
 					.is_builtin = is_builtin };
 	c->unit = (struct unit){
 		.plan = plan,
@@ -77,7 +82,7 @@ void compilation_open(struct compilation *c, const struct compile_options *optio
 		.diags = &c->diags,
 		.ctypes = c->parser.ctypes,
 		.builtins = builtin_table,
-		.machine = { &c->probes, kernel_symbol, kernel_function, kernel_struct, kernel_variable, user_symbol },
+		.machine = { &c->probes, kernel_symbol, kernel_function, kernel_struct, kernel_variable, user_symbol, point_exists },
 		.options = {
 			.named = options->named.v,
 			.n_named = options->named.n,
@@ -102,11 +107,16 @@ bool compilation_parse(struct compilation *c)
 
 	vec_each(header, &options->includes)
 		ctypes_include(c->parser.ctypes, *header, nowhere);
-	if (options->text)
+	if (options->tool)
+		source = options->tool;
+	else if (options->text)
 		source = source_new(&c->diags, nowhere, "stdin", options->text,
 				    strlen(options->text));
 	else if (options->path)
 		source = source_read(&c->diags, nowhere, options->path);
+	if (!source && options->path && !strchr(options->path, '/') &&
+	    access(options->path, F_OK) != 0)
+		diag_suggest(&c->diags, bundle_nearest(bundled_tools, options->path));
 	if (source) {
 		c->unit.plan->script = source->text;
 		parse_script(&c->parser, source, &c->unit.script);
@@ -117,8 +127,21 @@ bool compilation_parse(struct compilation *c)
 	return true;
 }
 
+/* Whoever runs a tool has not seen its text, and can mend only what they gave it. */
+static void hide_tool_text(const struct compilation *c, struct diag *diag)
+{
+	if (!diag->span.source || !bundle_holds(diag->span.source))
+		return;
+	diag->span = (struct span){ 0 };
+	if (!c->options->positional.n)
+		diag->hints.n = 0;
+}
+
 enum compile_result compilation_close(struct compilation *c)
 {
+	if (c->options->tool)
+		vec_each(diag, &c->diags.list)
+			hide_tool_text(c, diag);
 	diags_print(&c->diags, stderr);
 	hash_free(&c->parser.imported);
 	ctypes_free(c->parser.ctypes);

@@ -6,6 +6,7 @@
 
 struct compile_options {
 	const char *text;	      /* -e, or NULL to read @path */
+	const struct source *tool;    /* a bundled script, in place of either */
 	const char *path;	      /* `-` is standard input */
 	VEC(const char *) positional; /* $1, $2... */
 	VEC(const char *) named;      /* each `--name` or `--name=value` given after `--` */

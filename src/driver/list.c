@@ -176,6 +176,16 @@ static void list_pattern(struct listing *listing, const char *pattern)
 		list_text(listing, (struct span){ 0 }, pattern, NULL);
 }
 
+static void list_script(struct listing *listing)
+{
+	struct point point;
+
+	vec_each(probe, &listing->c->unit.script.probes)
+		vec_each(span, &probe->points)
+			if (point_of_probe(listing->c, probe, span, &point) == POINT_USED)
+				list_point(listing, &point, NULL);
+}
+
 enum compile_result compile_list(const struct compile_options *options, const char *pattern,
 				 bool verbose)
 {
@@ -191,10 +201,8 @@ enum compile_result compile_list(const struct compile_options *options, const ch
 		return compilation_close(&c);
 	if (pattern || !c.unit.plan->script)
 		list_pattern(&listing, pattern ? pattern : "*");
-	else
-		vec_each(probe, &c.unit.script.probes)
-			vec_each(span, &probe->points)
-				list_text(&listing, *span, span_text(c.unit.arena, *span), NULL);
+	else if (compilation_expand(&c))
+		list_script(&listing);
 	hash_free(&listing.printed);
 	return compilation_close(&c);
 }

@@ -223,14 +223,17 @@ static void resolve_block(struct resolver *r, struct block *block)
 	struct compilation *c = r->c;
 	enum missing_probes policy = c->unit.plan->settings.missing_probes;
 	size_t sites_before = r->sites.n, handlers_before = c->unit.handlers.n;
+	size_t left_out = 0;
 	VEC(struct absence) absent = { 0 };
 	struct point point = { 0 }, known = { .provider = &begin_provider };
 
 	vec_each(span, &block->probe->points) {
 		struct site_list list = { 0 };
 		size_t errors = c->diags.errors;
+		enum point_fate fate = point_of_probe(c, block->probe, span, &point);
 
-		if (!point_parse(c, *span, span_text(r->arena, *span), &point))
+		left_out += fate == POINT_LEFT_OUT;
+		if (fate != POINT_USED)
 			continue;
 		known = point;
 		if ((point.provider->flags & PROVIDER_ALONE) &&
@@ -249,7 +252,7 @@ static void resolve_block(struct resolver *r, struct block *block)
 		point_report_absent(c, &each->point, &each->list,
 				    policy == MISSING_ERROR || (policy == MISSING_DEFAULT &&
 								r->sites.n == sites_before));
-	if (c->unit.handlers.n == handlers_before) {
+	if (c->unit.handlers.n == handlers_before && left_out < block->probe->points.n) {
 		struct handler *orphan = new_handler(r, block, &known);
 
 		orphan->is_orphan = true;

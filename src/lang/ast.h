@@ -108,6 +108,7 @@ struct node {
 
 struct probe {
 	VEC(struct span) points;
+	struct node *inserts;	/* a kid for each `$(NAME)` in them, in order; or NULL */
 	struct node *predicate; /* or NULL */
 	struct node *body;
 };

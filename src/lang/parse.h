@@ -9,6 +9,8 @@ struct parse_env {
 	struct ctypes *ctypes;
 	/* Whether a name is a builtin's, which makes `(tid) * 2` a product and no cast. */
 	bool (*is_builtin)(const char *name);
+	const char *const *import_dirs; /* where a library is looked for first */
+	size_t n_import_dirs;
 	struct hash imported; /* the files read so far, by device and inode; the owner frees it */
 	unsigned int import_depth;
 };

@@ -64,11 +64,6 @@ struct program {
 	VEC(uint32_t) attachments; /* indices in plan.attachments */
 };
 
-/* A getopt() in the script. */
-struct script_option {
-	const char *name, *help, *fallback;
-};
-
 struct unit_options {
 	const char *const *named; /* `--name=value` words */
 	size_t n_named;
@@ -76,6 +71,8 @@ struct unit_options {
 	bool dump_ast, dump_ir, dump_optimised, dump_assembly;
 	bool has_pid, has_command, follows; /* -p, -c, and not --no-follow */
 };
+
+struct unit;
 
 /* What builtins may ask of the machine while they are checked. The driver answers. */
 struct machine {
@@ -86,6 +83,7 @@ struct machine {
 	const struct type *(*kernel_variable)(void *context, const char *name);
 	bool (*user_symbol)(void *context, const struct plan_event *event, const char *name,
 			    struct user_symbol *out);
+	bool (*has_probe)(struct unit *unit, struct span span, const char *point);
 };
 
 struct unit {
@@ -102,6 +100,5 @@ struct unit {
 	VEC(const struct plan_event *) site_events; /* beside plan.sites */
 	VEC(struct etr_operand) operands;
 	VEC(struct map *) maps;
-	VEC(struct script_option) script_options;
 	uint32_t stack_depth; /* the deepest that any stack is taken */
 };
