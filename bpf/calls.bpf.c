@@ -4,7 +4,7 @@
  */
 #include "support.h"
 
-extern struct store etr_threads, etr_calls;
+extern struct store etr_calls;
 
 enum {
 	PAGE_BYTES = 4096
@@ -62,6 +62,7 @@ static __always_inline bool send_note(struct etr_thread *thread, __u32 action, c
 	note->gap_time = thread->gap_time;
 	note->lost = lost;
 	note->is_first = !thread->announced;
+	note->cpu = bpf_get_smp_processor_id();
 	bpf_ringbuf_submit(note, BPF_RB_NO_WAKEUP);
 
 	/* A probe in an interrupt may have lost another meanwhile. */
@@ -73,7 +74,7 @@ static __always_inline bool send_note(struct etr_thread *thread, __u32 action, c
 }
 
 /* Whether user space knows all that it must before the thread's next event. */
-static __always_inline bool bring_up_to_date(struct etr_thread *thread)
+__u64 etr_update_thread(struct etr_thread *thread)
 {
 	__u64 comm[2];
 
@@ -84,18 +85,23 @@ static __always_inline bool bring_up_to_date(struct etr_thread *thread)
 	return send_note(thread, ETR_RECORD_THREAD, comm);
 }
 
+void etr_lose_event(struct etr_thread *thread, __u64 time)
+{
+	if (!thread->lost)
+		thread->gap_time = time;
+	__sync_fetch_and_add(&thread->lost, 1);
+	etr_count(ETR_LOST_TIMELINE);
+}
+
 static __always_inline bool send(struct etr_thread *thread, struct etr_event *record, __u64 size)
 {
-	bool ready = bring_up_to_date(thread);
+	bool ready = etr_update_thread(thread);
 
 	record->tid = thread->tid;
 	record->time = bpf_ktime_get_ns();
 	if (ready && !bpf_ringbuf_output(&etr_ring, record, size, BPF_RB_NO_WAKEUP))
 		return true;
-	if (!thread->lost)
-		thread->gap_time = record->time;
-	__sync_fetch_and_add(&thread->lost, 1);
-	etr_count(ETR_LOST_TIMELINE);
+	etr_lose_event(thread, record->time);
 	return false;
 }
 
@@ -120,12 +126,25 @@ static __always_inline void locate_in_goroutine(struct etr_event *record, __u64 
 	record->sp = goroutine;
 }
 
+/* The verifier refuses to store half of a pointer, but lets a 32-bit move make it a number. */
+static __always_inline __u32 low_half(const void *pointer)
+{
+	__u32 half;
+
+	asm volatile("%0 = %1" : "=w"(half) : "w"((__u32)(__u64)pointer));
+	return half;
+}
+
 /* Fills in `sp` and `depth`. */
 static __always_inline void locate(const struct pt_regs *regs, struct etr_event *record,
 				   __u64 flags)
 {
 	record->sp = 0;
 	record->depth = 0;
+	if (flags & ETR_TRACE_KPROBE)
+		record->depth = regs->rsp;
+	if (flags & ETR_TRACE_FENTRY)
+		record->depth = low_half(regs);
 	if (!(flags & ETR_TRACE_USER))
 		return;
 
@@ -161,7 +180,7 @@ static __always_inline void name_call(struct etr_open_call *call, const struct e
 	call->sp = record->sp ? record->sp : bpf_get_current_task();
 	call->function = site ? site->function : 0;
 	call->pid = thread->pid;
-	call->depth = record->depth & ~ETR_CHAINED;
+	call->depth = record->sp ? record->depth & ~ETR_CHAINED : 0;
 	call->action = action;
 }
 
@@ -260,10 +279,16 @@ static __always_inline int drop_thread(__u64 task, __u32 action)
 	return 0;
 }
 
-/* sched_process_exec */
+/* sched_process_exec. Any thread but the first gives up its id, and takes that of the process. */
 OWN_PROGRAM int etr_on_exec(struct bpf_raw_tracepoint_args *ctx)
 {
-	return drop_thread(ctx->args[0], ETR_RECORD_EXEC);
+	__u64 task = ctx->args[0];
+	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
+
+	if (thread && thread->tid == thread->pid &&
+	    send_note(thread, ETR_RECORD_EXEC, thread->comm))
+		return 0;
+	return drop_thread(task, ETR_RECORD_EXIT);
 }
 
 /* sched_process_exit */

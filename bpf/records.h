@@ -18,8 +18,10 @@ enum etr_own_record {
 	ETR_RECORD_WAKE,   /* nothing but a reason to look at struct etr_state */
 	ETR_RECORD_FORK,   /* struct etr_task: a target made a process, which is now a target too */
 	ETR_RECORD_THREAD, /* before a thread's first event, and after a new name or a loss */
-	ETR_RECORD_EXEC,   /* a traced thread replaced its program */
+	ETR_RECORD_EXEC,   /* the first thread of a process replaced its program */
 	ETR_RECORD_EXIT,   /* a traced thread ended */
+	ETR_RECORD_OFF_CPU, /* struct etr_switch, under --sched */
+	ETR_RECORD_ON_CPU,
 	ETR_FIRST_ACTION = 16,
 };
 
@@ -36,19 +38,41 @@ struct etr_thread_note {
 	__u64 gap_time; /* of the first event that was lost */
 	__u32 lost;	/* events of this thread since its last note */
 	__u32 is_first; /* any earlier thread with this id is gone */
+	__u32 cpu, pad;
+};
+
+/* What made a sleeping thread runnable. */
+struct etr_waker {
+	__u64 time; /* 0 for nothing */
+	__u32 tid;
+	__u32 is_interrupt; /* then the task only happened to be running */
+	char comm[16];
+};
+
+struct etr_switch {
+	struct etr_record head;
+	__u64 time;
+	__u32 tid, cpu;
+	__u32 state, pad;	/* going off the CPU: the task's, or 0 if it could run on */
+	struct etr_waker waker; /* coming back */
 };
 
 /* Made-up thread ids, above all real ones, for tasks that have none in etr's PID namespace. */
 #define ETR_IDLE_TIDS (1U << 22)    /* plus the CPU */
 #define ETR_FOREIGN_TIDS (2U << 22) /* plus the id in the initial namespace */
 #define ETR_FIBER_TIDS (3U << 22)   /* user space gives these to goroutines and fibers */
+#define ETR_CPU_TIDS (4U << 22)	    /* plus the CPU, for its track; also their process id */
 
 /* The record of a timeline action. The action's arguments follow. */
 struct etr_event {
 	struct etr_record head;
-	__u64 time;  /* CLOCK_MONOTONIC */
-	__u32 tid;   /* a note on the thread came first, and gave its process */
-	__u32 depth; /* 0, ETR_CHAINED, or in a goroutine the bytes of its stack in use */
+	__u64 time; /* CLOCK_MONOTONIC */
+	__u32 tid;  /* a note on the thread came first, and gave its process */
+	/*
+	 * 0, ETR_CHAINED, or in a goroutine the bytes of its stack in use. At the entry of a kernel
+	 * function, the low half of the kernel's stack pointer.
+	 */
+	__u32 depth;
 	/*
 	 * Where the call's return address is, at its entry and at its return alike; 0 in the
 	 * kernel. A goroutine's stack moves, so there this is the goroutine's own address.
@@ -67,6 +91,7 @@ struct etr_thread {
 	__u64 gap_time;
 	__u32 lost;
 	__u32 announced;
+	struct etr_waker waker;
 };
 
 /*

@@ -20,7 +20,7 @@
 #define OWN_PROGRAM __attribute__((noinline))
 
 /* Stores, made only if some program uses them. src/codegen/support.c gives their shapes. */
-extern struct store etr_ring, etr_scratch, etr_sites, etr_operands, etr_stacks;
+extern struct store etr_ring, etr_scratch, etr_sites, etr_operands, etr_stacks, etr_threads;
 /* One-entry arrays, addressed directly. */
 extern struct etr_state etr_state;
 extern __u64 etr_counters[];
@@ -45,6 +45,10 @@ static inline __u64 etr_at_most(__u64 value, __u64 most)
 /* process.bpf.c. Ids are those of etr's PID namespace, and 0 for a task outside it. */
 __u64 etr_pid_tgid(void); /* the process id in the high half, the thread id in the low */
 __u64 etr_is_target(__u64 id);
+
+/* calls.bpf.c */
+__u64 etr_update_thread(struct etr_thread *thread); /* the current one; 0 if the ring is full */
+void etr_lose_event(struct etr_thread *thread, __u64 time);
 
 /* sites.bpf.c */
 const struct etr_site *etr_site(__u64 site); /* NULL never happens, but must be checked */

@@ -14,6 +14,10 @@ struct etr_target {
 	__u64 in_pid_namespace;
 	__u64 task_thread_pid, task_group_leader;
 	__u64 pid_level, pid_numbers;
+	/* For --sched: an offset in task_struct, and where the kernel's interrupt handlers begin.
+	 */
+	__u64 task_state;
+	__u64 interrupt_code, interrupt_code_size;
 };
 
 /* How to read memory. */
@@ -29,6 +33,8 @@ enum etr_trace_flag {
 	ETR_TRACE_SELECTIVE = 1, /* a predicate or a branch may pass over the trace() */
 	ETR_TRACE_USER = 2,	 /* the context is a process's registers */
 	ETR_TRACE_IN_ETR = 4, /* etr runs the probe itself, as it does BEGIN, so it is recorded */
+	ETR_TRACE_KPROBE = 1 << 8, /* the context is the registers at a kernel function's entry */
+	ETR_TRACE_FENTRY = 1 << 9, /* the context lies on the kernel's stack, above the function */
 };
 
 /* The most rounds that the kernel lets one loop run. */

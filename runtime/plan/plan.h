@@ -236,6 +236,7 @@ struct plan {
 	VEC(struct enumerator) gfp_flags; /* for %gr */
 	const char *script;		  /* its text */
 	bool has_timeline;		  /* some action is ACTION_CALL or a later kind */
+	bool has_sched;			  /* --sched */
 };
 
 /* The index of the store with this name, or -1. */

@@ -7,7 +7,9 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "tracer/timeline_leap.h"
+#include "tracer/timeline_sched.h"
 
 enum {
 	/* How far to look ahead, in bytes of records. */
@@ -37,6 +39,7 @@ struct timeline {
 	struct printer *printer;
 	struct trace_consumer *out;
 	struct tasks tasks;
+	struct sched sched;
 	struct backlog backlog;
 	struct strbuf args, name; /* of the event in hand */
 	struct trace_totals totals;
@@ -61,7 +64,7 @@ struct timeline *timeline_new(const struct plan *plan, struct trace_consumer *ou
 	timeline->plan = plan;
 	timeline->printer = printer;
 	timeline->out = out;
-	timeline->tasks.out = timeline->out;
+	timeline->tasks.out = timeline->sched.out = out;
 	timeline->backlog.looks = MAX_LOOKS;
 	timeline->totals = (struct trace_totals){
 		.origin_ns = options->origin_ns,
@@ -97,7 +100,7 @@ static bool read_event(struct timeline *timeline, const struct etr_record *recor
 
 static bool is_in_goroutine(const struct event *event)
 {
-	return event->record->depth > ETR_CHAINED;
+	return event->record->sp && event->record->depth > ETR_CHAINED;
 }
 
 /* A goroutine's depths become addresses on a stack that never moves. */
@@ -216,29 +219,48 @@ static void enter(struct timeline *timeline, const struct event *event, struct t
 {
 	struct step step = step_of(event);
 	struct frame frame = {
-		.kind = step.sp ? FRAME_USER : FRAME_KERNEL,
+		.kind = FRAME_USER,
 		.action = step.action,
 		.function = step.function,
 		.sp = step.sp,
 		.time = event->time,
 		.label = call_label(event),
 	};
+	uint64_t reach = is_in_goroutine(event) ? UINT64_MAX : STACK_NEAR;
 
 	if (!track->frames.n || !step_joins(&step, &vec_last(&track->frames)))
 		keep_shortest(&timeline->cost.before_call, track, event->time);
-	if (step.sp) {
-		uint64_t reach = is_in_goroutine(event) ? UINT64_MAX : STACK_NEAR;
-
-		unwind(timeline, track, living_frames(track, &step, reach), event->time);
-	}
+	unwind(timeline, track, living_frames(track, &step, reach), event->time);
 	thread_run(event->thread, track);
+	track_enter(track, &frame, event->time, render_args(timeline, event, 0));
+}
+
+static void enter_kernel(struct timeline *timeline, const struct event *event)
+{
+	struct track *track = thread_kernel_track(event->thread);
+	struct frame frame = {
+		.kind = FRAME_KERNEL,
+		.action = event->record->head.action,
+		.function = event->site->function,
+		.time = event->time,
+		.kernel_sp = event->record->depth,
+		.is_syscall = text_is(event->site->category, "syscall"),
+		.label = call_label(event),
+	};
+
+	keep_shortest(&timeline->cost.before_call, track, event->time);
+	unwind(timeline, track, track_alive_at(track, &frame), event->time);
 	track_enter(track, &frame, event->time, render_args(timeline, event, 0));
 }
 
 /* False, with nothing done, if the call is a leap. That has then been started. */
 static bool take_call(struct timeline *timeline, const struct event *event)
 {
-	if (!event->record->sp || is_in_goroutine(event)) {
+	if (!event->record->sp) {
+		enter_kernel(timeline, event);
+		return true;
+	}
+	if (is_in_goroutine(event)) {
 		enter(timeline, event, running_track(timeline, event));
 		return true;
 	}
@@ -281,7 +303,8 @@ static bool leave(struct timeline *timeline, const struct event *event, const st
 	 */
 	if (has_result && depth == track->frames.n && track->now == vec_last(&track->frames).time)
 		keep_shortest(&timeline->cost.before_return, track, event->time);
-	thread_run(event->thread, track);
+	if (step->sp)
+		thread_run(event->thread, track);
 	timeline->totals.missed_returns += track_leave(
 		track, depth, event->time, has_result ? render_args(timeline, event, 0) : NULL);
 	return true;
@@ -289,8 +312,10 @@ static bool leave(struct timeline *timeline, const struct event *event, const st
 
 static void take_return(struct timeline *timeline, const struct event *event)
 {
-	struct track *track = running_track(timeline, event), *home = &event->thread->home;
 	struct step step = step_of(event);
+	struct track *home = &event->thread->home;
+	struct track *track =
+		step.sp ? running_track(timeline, event) : thread_kernel_track(event->thread);
 
 	if (leave(timeline, event, &step, track))
 		return;
@@ -354,6 +379,19 @@ static bool ends_thread(const struct etr_thread_note *note)
 	return note->is_first || note->task.head.action != ETR_RECORD_THREAD;
 }
 
+static void end_thread(struct timeline *timeline, struct thread *thread, uint64_t time)
+{
+	sched_stop(&timeline->sched, thread, time);
+	tasks_end_thread(&timeline->tasks, thread, time);
+}
+
+/* The old program's calls stay open around execve(), until that has returned. */
+static void finish_exec(struct thread *thread, uint64_t time)
+{
+	if (thread->is_replaced && !track_is_in_kernel(&thread->home))
+		tasks_restart_thread(thread, time);
+}
+
 static void take_note(struct timeline *timeline, const struct etr_thread_note *note)
 {
 	struct thread *thread = tasks_find(&timeline->tasks, note->task.tid);
@@ -361,15 +399,42 @@ static void take_note(struct timeline *timeline, const struct etr_thread_note *n
 	uint64_t gap_time = since_origin(timeline, note->gap_time);
 
 	if (thread && note->is_first)
-		tasks_end_thread(&timeline->tasks, thread, note->lost ? gap_time : time);
+		end_thread(timeline, thread, note->lost ? gap_time : time);
 	thread = tasks_announce(&timeline->tasks, &note->task);
 	if (note->lost) {
 		track_note_gap(thread_track(thread));
 		track_note_gap(&thread->home);
 		mark_gap(timeline, &thread->home, gap_time, note->lost);
 	}
-	if (note->task.head.action != ETR_RECORD_THREAD)
-		tasks_end_thread(&timeline->tasks, thread, time);
+	if (note->task.head.action == ETR_RECORD_EXIT) {
+		end_thread(timeline, thread, time);
+	} else if (note->task.head.action == ETR_RECORD_EXEC) {
+		thread->is_replaced = true;
+		finish_exec(thread, time);
+	} else if (timeline->plan->has_sched) {
+		sched_run(&timeline->sched, thread, note->cpu, time);
+	}
+}
+
+static void take_switch(struct timeline *timeline, const struct etr_switch *record)
+{
+	struct thread *thread = tasks_find(&timeline->tasks, record->tid);
+
+	if (thread)
+		sched_switch(&timeline->sched, thread, record,
+			     since_origin(timeline, record->time));
+}
+
+static void take_own_record(struct timeline *timeline, const struct etr_record *record, size_t size)
+{
+	const struct etr_thread_note *note = read_note(record, size);
+	bool is_switch =
+		record->action == ETR_RECORD_OFF_CPU || record->action == ETR_RECORD_ON_CPU;
+
+	if (note)
+		take_note(timeline, note);
+	else if (is_switch && size >= sizeof(struct etr_switch))
+		take_switch(timeline, (const struct etr_switch *)record);
 }
 
 /* False, with nothing done, if the record starts a leap. */
@@ -378,17 +443,18 @@ static bool take_record(struct timeline *timeline, const struct etr_record *reco
 	struct event event;
 
 	if (!read_event(timeline, record, size, &event)) {
-		const struct etr_thread_note *note = read_note(record, size);
-
-		if (note)
-			take_note(timeline, note);
-	} else if (event.action->kind == ACTION_CALL) {
-		return take_call(timeline, &event);
-	} else if (event.action->kind == ACTION_RETURN) {
-		take_return(timeline, &event);
-	} else {
-		take_mark(timeline, &event);
+		take_own_record(timeline, record, size);
+		return true;
 	}
+	if (event.thread->is_replaced && event.record->sp)
+		tasks_restart_thread(event.thread, event.time);
+	if (event.action->kind == ACTION_CALL)
+		return take_call(timeline, &event);
+	if (event.action->kind == ACTION_RETURN)
+		take_return(timeline, &event);
+	else
+		take_mark(timeline, &event);
+	finish_exec(event.thread, event.time);
 	return true;
 }
 
@@ -507,6 +573,7 @@ void timeline_finish(struct timeline *timeline, uint64_t end_ns, uint64_t lost)
 
 	drain_backlog(timeline, true);
 	tasks_end_all(&timeline->tasks, end);
+	sched_close(&timeline->sched, end);
 	/* The rest were lost by threads that never got to say so. */
 	if (lost > timeline->marked_losses)
 		mark_gap(timeline, &(struct track){ .out = timeline->out }, end,
@@ -529,6 +596,7 @@ void timeline_free(struct timeline *timeline)
 	if (!timeline)
 		return;
 	tasks_release(&timeline->tasks);
+	sched_release(&timeline->sched);
 	timeline->out->free(timeline->out);
 	strbuf_free(&timeline->backlog.bytes);
 	strbuf_free(&timeline->args);

@@ -13,7 +13,7 @@ struct timeline_options {
 /* Owns @out, and borrows its other arguments; @printer renders recorded values. */
 struct timeline *timeline_new(const struct plan *plan, struct trace_consumer *out,
 			      struct printer *printer, const struct timeline_options *options);
-/* Takes the records of timeline actions, and ETR_RECORD_THREAD, _EXEC and _EXIT, in ring order. */
+/* Takes the records of timeline actions, and etr's own about threads, in ring order. */
 void timeline_record(struct timeline *timeline, const struct etr_record *record, size_t size);
 /* Closes what is open at @end_ns and ends the file. @lost is the counter ETR_LOST_TIMELINE. */
 void timeline_finish(struct timeline *timeline, uint64_t end_ns, uint64_t lost);

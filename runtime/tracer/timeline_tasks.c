@@ -76,7 +76,7 @@ static void end_track(struct track *track, struct ending ending)
 		track_release(track);
 }
 
-static void end_process(struct tasks *tasks, struct process *process, struct ending ending)
+static void end_made_up_tracks(struct process *process, struct ending ending)
 {
 	vec_each(fiber, &process->fibers) {
 		end_track(*fiber, ending);
@@ -88,6 +88,11 @@ static void end_process(struct tasks *tasks, struct process *process, struct end
 	}
 	vec_free(&process->fibers);
 	hash_free(&process->goroutines);
+}
+
+static void end_process(struct tasks *tasks, struct process *process, struct ending ending)
+{
+	end_made_up_tracks(process, ending);
 	hash_remove(&tasks->processes, &process->pid, sizeof(process->pid));
 	free(process);
 }
@@ -109,6 +114,17 @@ static void end_thread(struct tasks *tasks, struct thread *thread, struct ending
 void tasks_end_thread(struct tasks *tasks, struct thread *thread, uint64_t time)
 {
 	end_thread(tasks, thread, (struct ending){ .writes = true, .time = time });
+}
+
+/* The other threads are gone, but if their notes were lost they are still listed. */
+void tasks_restart_thread(struct thread *thread, uint64_t time)
+{
+	for (struct thread *each = thread->process->threads; each; each = each->next)
+		thread_run(each, &each->home);
+	end_made_up_tracks(thread->process, (struct ending){ .writes = true, .time = time });
+	track_close(&thread->home, time);
+	thread->home.idle_sp = 0;
+	thread->is_replaced = false;
 }
 
 static void end_all(struct tasks *tasks, struct ending ending)
@@ -236,4 +252,11 @@ struct track *thread_track(struct thread *thread)
 	if (thread->current->runner != thread->home.tid)
 		thread_run(thread, &thread->home);
 	return thread->current;
+}
+
+struct track *thread_kernel_track(struct thread *thread)
+{
+	struct track *track = thread_track(thread);
+
+	return track->base_sp ? track : &thread->home;
 }

@@ -33,6 +33,8 @@ struct thread {
 	struct track *current; /* where its latest call or return was */
 	struct process *process;
 	struct thread *next, **link; /* among the threads of its process */
+	uint32_t cpu;		     /* its latest, under --sched */
+	bool is_replaced;	     /* by an exec, whose kernel functions have yet to return */
 	char name[17];
 };
 
@@ -51,6 +53,8 @@ struct thread *tasks_find(struct tasks *tasks, uint32_t tid);
 NEVER_NULL struct thread *tasks_announce(struct tasks *tasks, const struct etr_task *task);
 /* Closes the thread's track, and with the last thread those of its process. Frees @thread. */
 void tasks_end_thread(struct tasks *tasks, struct thread *thread, uint64_t time);
+/* After an exec: closes all that the old program had open. The thread lives on. */
+void tasks_restart_thread(struct thread *thread, uint64_t time);
 void tasks_end_all(struct tasks *tasks, uint64_t time);
 /* Frees all that is left, and writes nothing. */
 void tasks_release(struct tasks *tasks);
@@ -66,6 +70,9 @@ struct track *thread_fiber_at(const struct thread *thread, uint64_t sp);
 struct track *thread_track_near(struct thread *thread, uint64_t sp);
 /* The track that the thread is running, for an event that does not say. */
 NEVER_NULL struct track *thread_track(struct thread *thread);
+
+/* The track for what the kernel does in the thread. Go's scheduler runs in no goroutine's. */
+NEVER_NULL struct track *thread_kernel_track(struct thread *thread);
 
 static inline void thread_run(struct thread *thread, struct track *track)
 {

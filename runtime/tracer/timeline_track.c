@@ -4,9 +4,11 @@
  */
 #include "tracer/timeline_track.h"
 
-/* A script that begins spans and never ends them must not use up memory. */
 enum {
-	MAX_SPANS = 1024
+	/* A script that begins spans and never ends them must not use up memory. */
+	MAX_SPANS = 1024,
+	/* A task's is aligned to this size. */
+	KERNEL_STACK_BYTES = 16384,
 };
 
 static void write_event(struct track *track, struct trace_event *event, const struct strbuf *args)
@@ -73,6 +75,34 @@ size_t track_find(const struct track *track, uint64_t function, uint64_t sp)
 			return depth;
 	}
 	return 0;
+}
+
+/*
+ * System calls do not nest. Kernel functions are compared only on one stack, since an interrupt has
+ * its own. Two at one place are a tail call, or two probes on one call.
+ */
+static bool rules_out(const struct frame *call, const struct frame *open)
+{
+	bool is_same_function = call->function == open->function;
+
+	if (call->is_syscall)
+		return open->is_syscall && (!is_same_function || call->action <= open->action);
+	if (!call->kernel_sp || !open->kernel_sp ||
+	    (call->kernel_sp ^ open->kernel_sp) >= KERNEL_STACK_BYTES)
+		return false;
+	if (is_same_function)
+		return call->action == open->action && open->kernel_sp <= call->kernel_sp;
+	return open->kernel_sp < call->kernel_sp;
+}
+
+size_t track_alive_at(const struct track *track, const struct frame *call)
+{
+	size_t keep = track->frames.n;
+
+	for (size_t i = keep; i && track->frames.v[i - 1].kind != FRAME_USER; i--)
+		if (rules_out(call, &track->frames.v[i - 1]))
+			keep = i - 1;
+	return keep;
 }
 
 static void free_span(struct track *track, struct frame *span)

@@ -15,8 +15,10 @@ struct frame {
 	enum frame_kind kind;
 	uint32_t action;
 	uint64_t function;
-	uint64_t sp;   /* of the innermost FRAME_USER at or below this one */
-	uint64_t time; /* of its entry */
+	uint64_t sp;	    /* of the innermost FRAME_USER at or below this one */
+	uint64_t time;	    /* of its entry */
+	uint32_t kernel_sp; /* the low half of a kernel function's stack pointer, or 0 */
+	bool is_syscall;
 	struct trace_label label;
 	bool after_gap; /* events were lost while it was open, so a return may be another call's */
 	bool has_ended; /* a span that waits for the calls made inside it */
@@ -39,6 +41,11 @@ static inline uint64_t track_sp(const struct track *track)
 	return track->frames.n ? vec_last(&track->frames).sp : track->idle_sp;
 }
 
+static inline bool track_is_in_kernel(const struct track *track)
+{
+	return track->frames.n && vec_last(&track->frames).kind == FRAME_KERNEL;
+}
+
 /* Writes an event on the track, no earlier than the one before. @args may be NULL. */
 void track_write(struct track *track, enum trace_kind kind, const struct trace_label *label,
 		 uint64_t time, const struct strbuf *args);
@@ -48,6 +55,8 @@ void track_enter(struct track *track, const struct frame *frame, uint64_t time,
 		 const struct strbuf *args);
 /* How many frames there are up to the innermost such call, or 0. @sp is 0 in the kernel. */
 size_t track_find(const struct track *track, uint64_t function, uint64_t sp);
+/* How many frames can still be alive when the kernel makes @call. */
+size_t track_alive_at(const struct track *track, const struct frame *call);
 /* Ends the calls above the first @keep frames, as estimated. Returns how many there were. */
 size_t track_unwind(struct track *track, size_t keep, uint64_t time);
 /* The call that track_find() put at @depth returned. Unwinds those above, and counts them. */

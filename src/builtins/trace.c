@@ -78,6 +78,12 @@ static uint64_t provider_flags(const struct provider *provider)
 	       (provider->flags & PROVIDER_UNFILTERED ? ETR_TRACE_IN_ETR : 0);
 }
 
+static uint64_t entry_flags(enum event_kind kind)
+{
+	return (kind == EVENT_KPROBE ? ETR_TRACE_KPROBE : 0) |
+	       (kind == EVENT_FENTRY ? ETR_TRACE_FENTRY : 0);
+}
+
 /* With -c or -p, the timeline has the target alone, whatever else the probe sees. */
 static void send(struct codegen *cg, struct node *call, uint32_t action, const char *sender)
 {
@@ -100,7 +106,9 @@ static void send(struct codegen *cg, struct node *call, uint32_t action, const c
 			field++;
 		}
 	cg_call(cg, sender, cg->fn->ctx, record, cg_int(cg, sizeof(struct etr_event) + args->size),
-		cg_int(cg, call->value | provider_flags(cg->handler->provider)));
+		cg_int(cg,
+		       call->value | provider_flags(cg->handler->provider) |
+			       (kind == ACTION_CALL ? entry_flags(cg->handler->event.kind) : 0)));
 	cg_end(cg, &targeted, NULL);
 }
 

@@ -188,6 +188,8 @@ static const struct row rows[] = {
 	  .apply = set_duration },
 	{ NULL, 0, "returns", "HOW", "catch returns by: auto, kernel or sites",
 	  .apply = set_returns },
+	{ NULL, 0, "sched", NULL, "add the time that traced threads spend off the CPU",
+	  FLAG(compile.sched) },
 	{ NULL, 0, "debuginfo", "DIRS", "look for debug files in DIRS, separated by `:`",
 	  TEXT(compile.probes.debuginfo) },
 	{ NULL, 0, "traceable-functions", "FILE", "read the kernel's functions from FILE",

@@ -203,11 +203,8 @@ static bool find_offset(struct codegen *cg, const char *tag, const char *member,
 	const struct type *type = cg->unit->machine.kernel_struct(cg->unit->machine.context, tag);
 	struct field field;
 
-	if (!type || !type_find_field(type, member, &field)) {
-		diag_error(cg->unit->diags, (struct span){ 0 },
-			   "in a PID namespace, etr needs the kernel's BTF to tell process ids");
+	if (!type || !type_find_field(type, member, &field))
 		return false;
-	}
 	*offset = field.offset;
 	return true;
 }
@@ -215,10 +212,40 @@ static bool find_offset(struct codegen *cg, const char *tag, const char *member,
 static bool describe_namespace(struct codegen *cg, struct etr_target *target)
 {
 	target->in_pid_namespace = true;
-	return find_offset(cg, "task_struct", "thread_pid", &target->task_thread_pid) &&
-	       find_offset(cg, "task_struct", "group_leader", &target->task_group_leader) &&
-	       find_offset(cg, "pid", "level", &target->pid_level) &&
-	       find_offset(cg, "pid", "numbers", &target->pid_numbers);
+	if (find_offset(cg, "task_struct", "thread_pid", &target->task_thread_pid) &&
+	    find_offset(cg, "task_struct", "group_leader", &target->task_group_leader) &&
+	    find_offset(cg, "pid", "level", &target->pid_level) &&
+	    find_offset(cg, "pid", "numbers", &target->pid_numbers))
+		return true;
+	diag_error(cg->unit->diags, (struct span){ 0 },
+		   "in a PID namespace, etr needs the kernel's BTF to tell process ids");
+	return false;
+}
+
+static bool add_sched(struct codegen *cg, cg_programs_t *programs, struct etr_target *target)
+{
+	const struct machine *machine = &cg->unit->machine;
+	const char *problem = NULL;
+	uint64_t from, to;
+
+	if (!cg->plan->has_timeline)
+		problem = "--sched adds to a trace, and this script makes none: call trace()";
+	else if (!find_offset(cg, "task_struct", "__state", &target->task_state))
+		problem = "--sched needs the kernel's BTF to tell waiting from preemption";
+	if (problem) {
+		diag_error(cg->unit->diags, (struct span){ 0 }, "%s", problem);
+		return false;
+	}
+	/* The entry code of exceptions, which run on behalf of the task, comes before this. */
+	if (machine->kernel_symbol(machine->context, "asm_common_interrupt", &from) &&
+	    machine->kernel_symbol(machine->context, "__irqentry_text_end", &to) && from < to) {
+		target->interrupt_code = from;
+		target->interrupt_code_size = to - from;
+	}
+	add_own_program(cg, programs, "etr_on_waking", "sched_waking");
+	add_own_program(cg, programs, "etr_on_switch", "sched_switch");
+	cg->plan->has_sched = cg->streams = true;
+	return true;
 }
 
 static void define_target(struct codegen *cg, const struct etr_target *target)
@@ -277,6 +304,8 @@ bool cg_add_support(struct codegen *cg, cg_programs_t *programs)
 		add_own_program(cg, programs, "etr_on_exit", "sched_process_exit");
 		add_own_program(cg, programs, "etr_on_free", "sched_process_free");
 	}
+	if (options->sched && !add_sched(cg, programs, &target))
+		return false;
 	if (!link_bitcode(cg))
 		return false;
 	define_target(cg, &target);

@@ -94,6 +94,7 @@ void compilation_open(struct compilation *c, const struct compile_options *optio
 			.dump_assembly = wants_dump(options, "asm") || wants_dump(options, "dis"),
 			.has_pid = options->probes.pid != 0,
 			.has_command = options->probes.command != NULL,
+			.sched = options->sched,
 			.follows = !options->no_follow,
 		},
 	};

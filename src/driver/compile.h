@@ -16,7 +16,7 @@ struct compile_options {
 	const char *probe_filter; /* a regular expression that an attach point must match */
 	struct probe_options probes;
 	struct trace_filters filters;
-	bool no_follow;
+	bool no_follow, sched;
 	bool warn_on_faults; /* -k */
 	bool run_tests;	     /* --test */
 };

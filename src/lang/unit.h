@@ -67,7 +67,7 @@ struct program {
 struct unit_options {
 	const char *const *named; /* `--name=value` words */
 	size_t n_named;
-	bool unsafe, warn_on_faults;
+	bool unsafe, sched, warn_on_faults;
 	bool dump_ast, dump_ir, dump_optimised, dump_assembly;
 	bool has_pid, has_command, follows; /* -p, -c, and not --no-follow */
 };
