@@ -584,9 +584,9 @@ void timeline_finish(struct timeline *timeline, uint64_t end_ns, uint64_t lost)
 	timeline->out->finish(timeline->out, totals);
 	if (totals->missed_returns)
 		log_warning("%" PRIu64
-			    " %s without a return that etr could see: unwound, or nested "
-			    "past the kernel's 64 return probes (then use --returns sites). The "
-			    "trace marks each end as estimated.",
+			    " %s without a return that etr could see: unwound, or past the "
+			    "kernel's limit on pending returns (then use --returns sites, or fentry "
+			    "for kprobe). The trace marks each end as estimated.",
 			    totals->missed_returns,
 			    totals->missed_returns == 1 ? "call ended" : "calls ended");
 }

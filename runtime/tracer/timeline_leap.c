@@ -148,6 +148,9 @@ static enum leap_verdict observe_new_call(struct leap *leap, const struct step *
 		    !is_back_at_origin(leap, step) && shows_life(leap, step))
 			return LEAP_SWITCHED;
 	} else if (is_same_thread) {
+		/* A yield would resume the open calls. A longjmp() from a handler ends them too. */
+		if (replaces(step, &vec_last(&leap->from->frames)))
+			return LEAP_NESTED;
 		/* A call with a large frame may well yield to a third stack, and come back. */
 		if (is_back_at_origin(leap, step))
 			leap->went_away = true;

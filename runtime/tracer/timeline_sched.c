@@ -23,21 +23,21 @@ enum {
 
 static struct track *cpu_track(struct sched *sched, uint32_t cpu)
 {
+	bool is_first = !sched->cpus.n;
 	char name[32];
 
-	if (!sched->cpus.n)
-		track_name(&(struct track){ sched->out, ETR_CPU_TIDS, ETR_CPU_TIDS + cpu },
-			   TRACE_PROCESS_NAME, "CPUs");
 	while (sched->cpus.n <= cpu)
 		vec_push(&sched->cpus, (struct track){ 0 });
 
 	struct track *track = &sched->cpus.v[cpu];
 
-	if (!track->out) {
-		*track = (struct track){ sched->out, ETR_CPU_TIDS, ETR_CPU_TIDS + cpu };
-		snprintf(name, sizeof(name), "CPU %" PRIu32, cpu);
-		track_name(track, TRACE_THREAD_NAME, name);
-	}
+	if (track->out)
+		return track;
+	*track = (struct track){ .out = sched->out, .pid = ETR_CPU_TIDS, .tid = ETR_CPU_TIDS + cpu };
+	if (is_first)
+		track_name(track, TRACE_PROCESS_NAME, "CPUs");
+	snprintf(name, sizeof(name), "CPU %" PRIu32, cpu);
+	track_name(track, TRACE_THREAD_NAME, name);
 	return track;
 }
 

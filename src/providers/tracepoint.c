@@ -56,7 +56,8 @@ static bool add_syscall(struct probe_env *env, struct site entry, struct site_li
 	struct kernel_name name = { "syscalls", arena_format(env->arena, "sys_exit_%s", call) };
 	struct plan_event exit;
 
-	if (!find_event(env, name, &exit))
+	/* rt_sigreturn() restores another call's number, so its own exit event never fires. */
+	if (text_is(call, "rt_sigreturn") || !find_event(env, name, &exit))
 		return false;
 	entry.info.func = call;
 	entry.info.function = kernel_site(exit, NULL, exit.name).info.function;
@@ -84,6 +85,12 @@ static bool add_event(struct probe_env *env, struct kernel_name name,
 	return true;
 }
 
+/* The kernel's user probes make these calls, and a traced function returns inside one. */
+static bool serves_probes(const char *event)
+{
+	return text_is(event, SYSCALL_ENTRY "uretprobe") || text_is(event, SYSCALL_ENTRY "uprobe");
+}
+
 static bool add_matches(struct probe_env *env, struct kernel_name pattern,
 			const struct probe_needs *needs, struct site_list *out)
 {
@@ -91,7 +98,8 @@ static bool add_matches(struct probe_env *env, struct kernel_name pattern,
 	bool found = false;
 
 	vec_each(name, kernel_events_tracepoints(env))
-		if (kernel_name_matches(pattern, *name))
+		if (kernel_name_matches(pattern, *name) &&
+		    !(needs->traces && serves_probes(name->name)))
 			vec_push(&matches, *name);
 	vec_sort(&matches, kernel_name_compare);
 	vec_each(name, &matches)

@@ -1,8 +1,10 @@
 """Every function of Debian's own programs, traced on private copies."""
 
 import os
+import re
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -76,17 +78,26 @@ def test_python_runs_a_loop(traced, tmp_path):
     assert counts[1] - counts[0] == 200
 
 
-def test_node_throws_and_catches(traced, tmp_path):
+def test_node_throws_and_catches(etr, spawn, tmp_path):
+    """It is already running, since its start alone would make a trace of 2 GB."""
     shutil.copy(fetched("usr/bin/node"), tmp_path)
     library = fetched("usr/lib/x86_64-linux-gnu/libnode.so.*")
     # Debian's build reads some of its JavaScript from files. The copy looks for them here.
     (tmp_path / library.name).write_bytes(
         library.read_bytes().replace(b"/usr/share/nodejs/", b"usr//share/nodejs/"))
     os.symlink(DEBIAN / "usr", tmp_path / "usr")
-    line = "try { throw new Error(String(6 * 7)) } catch (error) { console.log(error.message) }"
-    output, trace = traced(f"./{library.name}", f"./node -e '{line}'")
-    assert output == "42\nstatus 0\n"
-    counts = trace.counts
-    assert sum(n for name, n in counts.items() if name.split("(")[0] == "node::Start") == 1
-    assert any(name.startswith("v8::internal::Isolate::UnwindAndFindHandler") for name in counts)
-    assert len(counts) > 2000
+    node = spawn("./node", "-e", """console.log("ready"); fs.readSync(0, Buffer.alloc(1));
+                                    eval(process.argv[1]); process.exitCode = 5""",
+                 "try { throw new Error(String(6 * 7)) } catch (e) { console.log(e.message) }",
+                 env={"LD_LIBRARY_PATH": f"{tmp_path}:{LIBRARIES}"})
+    assert node.stdout.readline() == "ready\n"
+    tracer = etr.start("-e", EVERY_CALL.format(f"./{library.name}"), "-p", node.pid,
+                       "-o", "trace.json")
+    assert (node.communicate("\n")[0], node.returncode) == ("42\n", 5)
+    assert int(re.search(r"Attached (\d+)", tracer.wait().stderr)[1]) > 30000
+    trace = Trace.read(tmp_path / "trace.json")
+    (tmp_path / "trace.json").unlink()
+    names = Counter(one.name.split("(")[0] for one in trace.slices)
+    assert trace.other["lost_events"] == 0 and len(names) > 2000
+    assert names["v8::internal::Isolate::UnwindAndFindHandler"] == 1
+    assert names["node::FreeEnvironment"] == 1
