@@ -183,6 +183,7 @@ enum etr_site_flag {
 	ETR_SITE_HANDS_OVER = 8,
 	ETR_SITE_TAKES_OVER = 16,
 	ETR_SITE_RELAYED = ETR_SITE_HANDS_OVER | ETR_SITE_TAKES_OVER,
+	ETR_SITE_INSIDE = 256, /* on an instruction that is neither an entry nor an exit */
 };
 
 struct etr_site {
@@ -199,7 +200,10 @@ struct etr_site {
 
 /* Values that user space turns into text */
 
-/* A stack. Its frames are in the map etr_stacks under `id`, innermost first. 0 is no stack. */
+/*
+ * A stack. Its frames are in the map etr_stacks under `id`, innermost first. 0 is no stack.
+ * unwinding.h says what a frame is.
+ */
 struct etr_stack {
 	__u64 id;
 	__u32 frames;

@@ -3,8 +3,25 @@
  * use the kernel's stack map, and that map loses a stack whenever two share a bucket.
  */
 #include "support.h"
+#include "unwinding.h"
 
-/* @frames is zeroed, and as large as a value of etr_stacks. */
+__u64 etr_keep_stack(__u64 id, const __u64 *frames)
+{
+	if (bpf_map_lookup_elem(&etr_stacks, &id))
+		return true;
+
+	long err = bpf_map_update_elem(&etr_stacks, &id, frames, BPF_NOEXIST);
+
+	if (!err || err == -EEXIST)
+		return true;
+	etr_count(ETR_LOST_STACKS);
+	return false;
+}
+
+/*
+ * The kernel's own walk, which in user space follows frame pointers. @frames is as large as a value
+ * of etr_stacks.
+ */
 void etr_take_stack(void *ctx, struct etr_stack *stack, __u64 *frames, __u64 depth, __u64 is_user)
 {
 	long size =
@@ -15,19 +32,11 @@ void etr_take_stack(void *ctx, struct etr_stack *stack, __u64 *frames, __u64 dep
 	/* A sample in user space has no kernel stack, and a kernel thread no user stack. */
 	if (size <= 0)
 		return;
-	for (__u64 i = 0; i < depth && frames[i]; i++) {
-		id = (id ^ frames[i]) * 0x9e3779b97f4a7c15;
-		id ^= id >> 29;
-	}
-	id |= 1;
-	if (!bpf_map_lookup_elem(&etr_stacks, &id)) {
-		long err = bpf_map_update_elem(&etr_stacks, &id, frames, BPF_NOEXIST);
-
-		if (err && err != -EEXIST) {
-			etr_count(ETR_LOST_STACKS);
-			return;
-		}
-	}
+	for (__u64 i = 0; i < depth && frames[i]; i++)
+		id = etr_mix(id, frames[i]);
+	id = (id & ~(__u64)ETR_WALK_ID_BITS) | ETR_WALK_ADDRESSES;
+	if (!etr_keep_stack(id, frames))
+		return;
 	stack->id = id;
 	stack->frames = (__u64)size / sizeof(*frames);
 	if (is_user)

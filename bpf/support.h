@@ -42,6 +42,19 @@ static inline __u64 etr_at_most(__u64 value, __u64 most)
 	return value;
 }
 
+static inline __u64 etr_mix(__u64 hash, __u64 word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+	return hash ^ hash >> 29;
+}
+
+/* scratch.bpf.c */
+void *etr_claim_frame(void);
+void etr_release_frame(const __u64 *frame);
+
+/* stacks.bpf.c. False, and counted, if there is no room. */
+__u64 etr_keep_stack(__u64 id, const __u64 *frames);
+
 /* process.bpf.c. Ids are those of etr's PID namespace, and 0 for a task outside it. */
 __u64 etr_pid_tgid(void); /* the process id in the high half, the thread id in the low */
 __u64 etr_is_target(__u64 id);

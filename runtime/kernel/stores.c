@@ -175,6 +175,11 @@ int stores_lookup(const struct stores *stores, uint32_t store, const void *key, 
 	return bpf_map_lookup_elem(stores->fds[store], key, value);
 }
 
+int stores_update(const struct stores *stores, uint32_t store, const void *key, const void *value)
+{
+	return bpf_map_update_elem(stores->fds[store], key, value, BPF_ANY);
+}
+
 /* The kernel hands over all the keys of a batch, and then all the values. */
 static void add_rows(struct strbuf *data, const struct store_rows *shape, const char *keys,
 		     const char *values, size_t count)

@@ -10,6 +10,8 @@ static struct address_name name_of(const struct printer *printer, uint32_t pid, 
 
 	if (printer->names && printer->names->name_address)
 		printer->names->name_address(printer->names->context, pid, address, &name);
+	if (!name.address)
+		name.address = address;
 	return name;
 }
 
@@ -22,12 +24,12 @@ static void put_address(struct strbuf *out, uint64_t address)
 static void put_symbol(const struct printer *printer, struct strbuf *out, uint32_t pid,
 		       uint64_t address)
 {
-	const char *symbol = name_of(printer, pid, address).symbol;
+	struct address_name name = name_of(printer, pid, address);
 
-	if (symbol)
-		strbuf_puts(out, symbol);
+	if (name.symbol)
+		strbuf_puts(out, name.symbol);
 	else
-		put_address(out, address);
+		put_address(out, name.address);
 }
 
 struct frame {
@@ -40,15 +42,22 @@ static void put_named_frame(const struct printer *printer, struct strbuf *out, s
 {
 	struct address_name name = name_of(printer, frame.pid, frame.address);
 
+	if (name.is_note) {
+		strbuf_puts(out, frame.mode == STACK_PERF	? "\t"
+				 : frame.mode == STACK_BPFTRACE ? "        "
+								: "");
+		strbuf_puts(out, name.symbol);
+		return;
+	}
 	if (frame.mode == STACK_BUILD_ID) {
 		if (name.build_id)
 			strbuf_printf(out, "%s ", name.build_id);
-		put_address(out, name.build_id ? name.file_offset : frame.address);
+		put_address(out, name.build_id ? name.file_offset : name.address);
 		return;
 	}
 	if (frame.mode == STACK_PERF) {
 		strbuf_putc(out, '\t');
-		value_hex(out, frame.address);
+		value_hex(out, name.address);
 	}
 	strbuf_fill(out, ' ', frame.mode == STACK_PERF ? 1 : 8);
 	if (name.symbol) {
@@ -56,7 +65,7 @@ static void put_named_frame(const struct printer *printer, struct strbuf *out, s
 		strbuf_putc(out, '+');
 		strbuf_u64(out, name.offset);
 	} else {
-		put_address(out, frame.address);
+		put_address(out, name.address);
 	}
 	if (frame.mode == STACK_PERF && frame.pid)
 		strbuf_printf(out, " (%s)", name.file ? name.file : "[unknown]");

@@ -9,6 +9,8 @@ struct address_name {
 	const char *symbol, *file, *build_id;
 	uint64_t offset; /* from the symbol */
 	uint64_t file_offset;
+	uint64_t address; /* to show, or 0: a user frame may be a file and an offset */
+	bool is_note;	  /* no frame but a remark, such as `[incomplete]`, in @symbol */
 };
 
 /* How stacks and addresses get their names. */

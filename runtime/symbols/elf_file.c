@@ -175,6 +175,7 @@ static const char *read_headers(struct elf_file *file)
 
 	read_sections(file);
 	file->facts.is_fixed = header->e_type == ET_EXEC;
+	file->facts.size = file->size;
 	file->facts.entry = header->e_entry;
 	/* libc can be run, and so has an interpreter. */
 	file->facts.is_library =
@@ -234,6 +235,10 @@ struct elf_file *elf_file_open(const char *path, struct elf_search search, const
 
 	file->search = search;
 	file->facts.path = arena_strdup(&file->arena, path);
+	if (!fstat(fd, &status)) {
+		file->facts.device = status.st_dev;
+		file->facts.inode = status.st_ino;
+	}
 	elf_version(EV_CURRENT);
 	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (file->elf) {
@@ -266,6 +271,7 @@ void elf_file_close(struct elf_file *file)
 	elf_end(file->elf);
 	vec_free(&file->functions.all);
 	vec_free(&file->unwind_ranges);
+	vec_free(&file->rules.all);
 	hash_free(&file->symbols);
 	hash_free(&file->slots);
 	arena_free(&file->arena);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/vec.h"
+#include "unwinding.h"
 
 struct elf_file;
 
@@ -25,8 +26,9 @@ struct elf_facts {
 	const char *build_id;	      /* in hex, or NULL */
 	VEC(const char *) needed;
 	VEC(struct elf_range) code;
-	uint64_t entry;
-	bool is_fixed; /* it is always loaded at its own addresses */
+	uint64_t entry, size;
+	uint64_t device, inode; /* 0 for an image in memory */
+	bool is_fixed;		/* it is always loaded at its own addresses */
 	bool is_library, is_go, has_markers;
 };
 
@@ -102,6 +104,13 @@ struct elf_frame {
 };
 
 bool elf_file_frame(struct elf_file *file, uint64_t address, struct elf_frame *frame);
+
+struct elf_rules {
+	VEC(struct etr_rule) all; /* by file offset, from 0 */
+};
+
+const struct elf_rules *elf_file_rules(struct elf_file *file);
+struct etr_rule elf_file_rule_at(struct elf_file *file, uint64_t offset);
 
 /* Statically defined markers (USDT) */
 

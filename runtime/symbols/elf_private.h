@@ -21,6 +21,7 @@ struct elf_file {
 	struct elf_functions functions;
 	struct hash symbols, slots;
 	VEC(struct elf_range) unwind_ranges;
+	struct elf_rules rules;
 	Dwarf_CFI *cfi;
 	struct debuginfo *debuginfo;
 	struct elf_markers markers;
@@ -46,6 +47,20 @@ Elf_Data *elf_section_data(Elf_Scn *section);
 struct elf_table elf_table_open(const struct elf_file *file, uint32_t type);
 /* Empty for a symbol with no name. */
 NEVER_NULL const char *elf_table_name(const struct elf_table *table, size_t index);
+
+/* A function's entry in .eh_frame, with what it shares with others. */
+struct elf_frame_entry {
+	struct elf_range range;
+	const uint8_t *preamble, *preamble_end, *program, *program_end;
+	uint64_t code_scale, data_scale;
+	bool is_signal;
+};
+
+struct elf_frame_entries {
+	VEC(struct elf_frame_entry) all; /* by address; on the heap */
+};
+
+struct elf_frame_entries elf_read_frame_entries(struct elf_file *file);
 
 /* The separate debug file that matches @file, or NULL. @file owns it. */
 struct elf_file *elf_debug_file(struct elf_file *file);

@@ -3,6 +3,10 @@
 
 #include "symbols/elf_private.h"
 
+enum {
+	LONGEST_AUGMENTATION = 8
+};
+
 /* Bytes in a pointer of this encoding, or 0 if that is not fixed. */
 static size_t encoded_size(uint8_t encoding)
 {
@@ -45,8 +49,10 @@ static uint8_t address_encoding(const Dwarf_CIE *cie)
 }
 
 /* @place is the address of the entry's own first field. */
-static void add_range(struct elf_file *file, const Dwarf_FDE *fde, uint8_t encoding, uint64_t place)
+static void add_entry(const struct elf_file *file, const Dwarf_CIE *cie, const Dwarf_FDE *fde,
+		      uint64_t place, struct elf_frame_entries *out)
 {
+	uint8_t encoding = address_encoding(cie);
 	size_t size = encoded_size(encoding);
 
 	if (!size || fde->end < fde->start + 2 * size)
@@ -59,9 +65,20 @@ static void add_range(struct elf_file *file, const Dwarf_FDE *fde, uint8_t encod
 		from += place;
 
 	const struct elf_range *code = elf_file_code_at(file, from);
+	const uint8_t *program = fde->start + 2 * size;
 
+	/* A length comes first, which in real files is one byte. */
+	if (cie->augmentation[0] == 'z' && program < fde->end)
+		program += MIN(1 + *program, fde->end - program);
 	if (code && length)
-		vec_push(&file->unwind_ranges, { from, from + MIN(length, code->to - from) });
+		vec_push(&out->all, { .range = { from, from + MIN(length, code->to - from) },
+				      .preamble = cie->initial_instructions,
+				      .preamble_end = cie->initial_instructions_end,
+				      .program = program,
+				      .program_end = fde->end,
+				      .code_scale = cie->code_alignment_factor,
+				      .data_scale = cie->data_alignment_factor,
+				      .is_signal = strchr(cie->augmentation, 'S') != NULL });
 }
 
 static int by_start(const void *left, const void *right)
@@ -71,13 +88,13 @@ static int by_start(const void *left, const void *right)
 	return (a->from > b->from) - (a->from < b->from);
 }
 
-static void read_ranges(struct elf_file *file)
+struct elf_frame_entries elf_read_frame_entries(struct elf_file *file)
 {
+	struct elf_frame_entries entries = { 0 };
 	Elf_Scn *section = elf_section_named(file, ".eh_frame");
 	Elf_Data *data = elf_section_data(section);
 	Dwarf_Off cie_offset = -1, next, unused;
-	uint8_t encoding = 0;
-	Dwarf_CFI_Entry entry, cie;
+	Dwarf_CFI_Entry entry, cie = { .cie.augmentation = "" };
 
 	for (Dwarf_Off at = 0; data && !dwarf_next_cfi(file->image, data, true, at, &next, &entry);
 	     at = next) {
@@ -86,22 +103,28 @@ static void read_ranges(struct elf_file *file)
 		if (entry.fde.CIE_pointer != cie_offset) {
 			cie_offset = entry.fde.CIE_pointer;
 			if (dwarf_next_cfi(file->image, data, true, cie_offset, &unused, &cie) ||
-			    !dwarf_cfi_cie_p(&cie))
+			    !dwarf_cfi_cie_p(&cie) ||
+			    strlen(cie.cie.augmentation) > LONGEST_AUGMENTATION)
 				break;
-			encoding = address_encoding(&cie.cie);
 		}
-		add_range(file, &entry.fde, encoding,
+		add_entry(file, &cie.cie, &entry.fde,
 			  elf64_getshdr(section)->sh_addr +
-				  (entry.fde.start - (const uint8_t *)data->d_buf));
+				  (entry.fde.start - (const uint8_t *)data->d_buf),
+			  &entries);
 	}
-	vec_sort(&file->unwind_ranges, by_start);
+	vec_sort(&entries.all, by_start);
+	return entries;
 }
 
 bool elf_file_unwind_range(struct elf_file *file, uint64_t address, struct elf_range *range)
 {
 	if (!file->has_read.unwind_ranges) {
+		struct elf_frame_entries entries = elf_read_frame_entries(file);
+
 		file->has_read.unwind_ranges = true;
-		read_ranges(file);
+		vec_each(entry, &entries.all)
+			vec_push(&file->unwind_ranges, entry->range);
+		vec_free(&entries.all);
 	}
 
 	const struct elf_range *all = file->unwind_ranges.v;

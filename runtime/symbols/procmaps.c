@@ -53,12 +53,14 @@ int procmaps_read(struct arena *arena, pid_t pid, struct mappings *out)
 	return err;
 }
 
-/* Devices are not compared: on btrfs and overlayfs, stat() and the maps disagree about them. */
-static bool is_mapped_file(const char *path, const struct mapping *mapping)
+/* On btrfs and overlayfs, stat() and the maps disagree on the device and an inode's high half. */
+bool procmaps_is_file(const char *path, const struct mapping *mapping)
 {
 	struct stat status;
 
-	return !mapping->is_deleted && !stat(path, &status) && status.st_ino == mapping->inode;
+	return !mapping->is_deleted && !stat(path, &status) &&
+	       (uint32_t)status.st_ino == (uint32_t)mapping->inode &&
+	       (!mapping->size || (uint64_t)status.st_size == mapping->size);
 }
 
 const char *procmaps_path(struct arena *arena, pid_t pid, const char *root,
@@ -66,10 +68,10 @@ const char *procmaps_path(struct arena *arena, pid_t pid, const char *root,
 {
 	const char *path = rooted_path(arena, root, mapping->name);
 
-	if (is_mapped_file(path, mapping))
+	if (procmaps_is_file(path, mapping))
 		return path;
 	/* The maps of a process in a chroot hold etr's own paths. */
-	if (is_mapped_file(mapping->name, mapping))
+	if (procmaps_is_file(mapping->name, mapping))
 		return mapping->name;
 	return arena_format(arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->from,
 			    mapping->to);

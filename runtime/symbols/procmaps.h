@@ -8,6 +8,7 @@
 struct mapping {
 	uint64_t from, to, offset;
 	uint64_t device, inode; /* the inode is 0 for memory that is no file's */
+	uint64_t size;		/* of the file, or 0 where that is not known */
 	const char *name;	/* a path, a word such as `[vdso]`, or "" */
 	bool is_deleted;
 };
@@ -18,6 +19,8 @@ struct mappings {
 
 /* Appends to @out, in @arena. Returns 0 or a negative errno. */
 int procmaps_read(struct arena *arena, pid_t pid, struct mappings *out);
+/* Whether etr would open the mapped file by @path. */
+bool procmaps_is_file(const char *path, const struct mapping *mapping);
 /* A path by which etr opens the mapped file itself, even if another has taken its name. */
 NEVER_NULL const char *procmaps_path(struct arena *arena, pid_t pid, const char *root,
 				     const struct mapping *mapping);

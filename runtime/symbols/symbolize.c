@@ -3,15 +3,15 @@
 
 #include <elf.h>
 #include <sys/auxv.h>
-#include <time.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "symbols/demangle.h"
-#include "symbols/elf_file.h"
 #include "symbols/perf_map.h"
-#include "symbols/procmaps.h"
 #include "symbols/rooted.h"
+#include "symbols/roots.h"
 
 /* A broken stack is full of addresses that no snapshot will cover, so retries are spaced out. */
 #define RETRY_NS 20000000
@@ -33,8 +33,9 @@ struct symbolizer {
 	struct arena arena;
 	const char *debug_dirs;
 	bool demangles;
+	struct roots roots;
 	struct hash processes; /* by pid */
-	struct hash files;     /* by device and inode */
+	struct hash files;     /* by what stat() says of them */
 	struct hash paths;     /* the keys are the names of regions */
 	struct hash readable;  /* by the address of a symbol's name */
 };
@@ -60,6 +61,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
 	hash_free(&symbolizer->files);
 	hash_free(&symbolizer->paths);
 	hash_free(&symbolizer->readable);
+	roots_release(&symbolizer->roots);
 	arena_free(&symbolizer->arena);
 	free(symbolizer);
 }
@@ -76,24 +78,70 @@ static struct elf_file *open_vdso(void)
 				    &why);
 }
 
-/* Files are opened while the process lives, since its root and its deleted files go with it. */
-static struct elf_file *file_of(struct symbolizer *symbolizer, struct arena *scratch, pid_t pid,
-				const char *root, const struct mapping *mapping)
+const char *symbolizer_root(struct symbolizer *symbolizer, pid_t pid)
 {
-	uint64_t key[] = { mapping->device, mapping->inode };
-	struct elf_search search = { root, symbolizer->debug_dirs };
+	const char *root = roots_hold(&symbolizer->roots, pid);
+
+	return root ? root : "";
+}
+
+struct elf_file *symbolizer_open(struct symbolizer *symbolizer, const char *path, const char *root)
+{
+	struct stat status;
 	const char *why;
 
-	if (!mapping->inode && !text_is(mapping->name, "[vdso]"))
+	if (stat(path, &status))
 		return NULL;
 
+	uint64_t key[] = { status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
+			   status.st_mtim.tv_nsec };
 	void **file = hash_slot(&symbolizer->files, key, sizeof(key));
 
-	if (!*file && mapping->inode)
-		*file = elf_file_open(procmaps_path(scratch, pid, root, mapping), search, &why);
-	else if (!*file)
-		*file = open_vdso();
+	if (!*file)
+		*file = elf_file_open(path, (struct elf_search){ root, symbolizer->debug_dirs },
+				      &why);
 	return *file;
+}
+
+/* A process that is gone has no root, but others of its container may. */
+static struct elf_file *open_in_any_root(struct symbolizer *symbolizer, struct arena *scratch,
+					 const struct mapping *mapping)
+{
+	struct roots *roots = &symbolizer->roots;
+
+	for (size_t i = 0, known = roots->held.n; i < roots->held.n; i++) {
+		const char *root = roots->held.v[i].prefix;
+		const char *path = rooted_path(scratch, root, mapping->name);
+
+		if (procmaps_is_file(path, mapping))
+			return symbolizer_open(symbolizer, path, root);
+		if (i + 1 == known)
+			roots_hold_all(roots);
+	}
+	return NULL;
+}
+
+struct elf_file *symbolizer_open_mapped(struct symbolizer *symbolizer, pid_t pid,
+					const struct mapping *mapping)
+{
+	if (text_is(mapping->name, "[vdso]")) {
+		void **file = hash_slot_text(&symbolizer->files, mapping->name);
+
+		return *file ? *file : (*file = open_vdso());
+	}
+	if (!mapping->inode)
+		return NULL;
+
+	struct arena scratch = { 0 };
+	const char *root = symbolizer_root(symbolizer, pid);
+	const char *path = procmaps_path(&scratch, pid, root, mapping);
+	/* The kernel gave the size, and then the process may have mapped another file since. */
+	struct elf_file *file = !mapping->size || procmaps_is_file(path, mapping)
+					? symbolizer_open(symbolizer, path, root)
+					: open_in_any_root(symbolizer, &scratch, mapping);
+
+	arena_free(&scratch);
+	return file;
 }
 
 static const char *intern(struct symbolizer *symbolizer, const char *text)
@@ -112,11 +160,22 @@ static struct process *process_of(struct symbolizer *symbolizer, pid_t pid)
 	if (!*slot) {
 		struct process *process = arena_new(&symbolizer->arena, struct process);
 
-		process->root = rooted_root_of(&symbolizer->arena, pid);
+		process->root = symbolizer_root(symbolizer, pid);
 		perf_map_init(&process->perf_map, &symbolizer->arena, pid, process->root);
 		*slot = process;
 	}
 	return *slot;
+}
+
+void symbolizer_meet(struct symbolizer *symbolizer, pid_t pid)
+{
+	struct process *process = process_of(symbolizer, pid);
+	const char *root = roots_hold(&symbolizer->roots, pid);
+
+	if (root && !text_is(root, process->root)) {
+		perf_map_init(&process->perf_map, &symbolizer->arena, pid, root);
+		process->root = root;
+	}
 }
 
 void symbolizer_snapshot(struct symbolizer *symbolizer, pid_t pid)
@@ -126,17 +185,13 @@ void symbolizer_snapshot(struct symbolizer *symbolizer, pid_t pid)
 	struct arena scratch = { 0 };
 
 	if (!procmaps_read(&scratch, pid, &mappings) && mappings.all.n) {
-		const char *root = intern(symbolizer, rooted_root_of(&scratch, pid));
-
-		if (!text_is(root, process->root))
-			perf_map_init(&process->perf_map, &symbolizer->arena, pid, root);
-		process->root = root;
+		symbolizer_meet(symbolizer, pid);
 		process->regions.n = 0;
 		vec_each(mapping, &mappings.all)
 			vec_push(&process->regions,
 				 { mapping->from, mapping->to, mapping->offset,
 				   intern(symbolizer, mapping->name),
-				   file_of(symbolizer, &scratch, pid, root, mapping) });
+				   symbolizer_open_mapped(symbolizer, pid, mapping) });
 		perf_map_update(&process->perf_map, &symbolizer->arena);
 	}
 	arena_free(&scratch);
@@ -154,13 +209,11 @@ static const struct region *find_region(struct symbolizer *symbolizer, pid_t pid
 {
 	struct process *process = process_of(symbolizer, pid);
 	const struct region *region = region_at(process, address);
-	struct timespec time;
 
 	if (region)
 		return region;
-	clock_gettime(CLOCK_MONOTONIC, &time);
 
-	uint64_t now = time.tv_sec * 1000000000ULL + time.tv_nsec;
+	uint64_t now = clock_now();
 
 	if (now - process->missed_at < RETRY_NS)
 		return NULL;
@@ -183,19 +236,23 @@ static const char *readable(struct symbolizer *symbolizer, const char *symbol)
 	return *name;
 }
 
-static void name_in_file(struct symbolizer *symbolizer, struct elf_file *file,
-			 struct user_name *name)
+struct user_name symbolizer_name(struct symbolizer *symbolizer, struct elf_file *file,
+				 uint64_t offset, bool after_call)
 {
+	struct user_name name = { .file_offset = offset,
+				  .build_id = elf_file_facts(file)->build_id };
 	const struct elf_function *function;
 	struct elf_range range;
 	uint64_t address;
 
-	name->build_id = elf_file_facts(file)->build_id;
-	if (elf_file_address(file, name->file_offset, &address) &&
-	    (function = elf_file_function_at(file, address, &range))) {
-		name->symbol = readable(symbolizer, function->name);
-		name->offset = address - range.from;
+	/* A signal handler returns to the very start of a function. */
+	if (elf_file_address(file, offset, &address) &&
+	    ((after_call && (function = elf_file_function_at(file, address - 1, &range))) ||
+	     (function = elf_file_function_at(file, address, &range)))) {
+		name.symbol = readable(symbolizer, function->name);
+		name.offset = address - range.from;
 	}
+	return name;
 }
 
 struct user_name symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint64_t address)
@@ -209,7 +266,8 @@ struct user_name symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint6
 		name.file_offset = address - region->from + region->offset;
 	}
 	if (region && region->file) {
-		name_in_file(symbolizer, region->file, &name);
+		name = symbolizer_name(symbolizer, region->file, name.file_offset, false);
+		name.file = region->name;
 		return name;
 	}
 	perf_map_update(map, &symbolizer->arena);

@@ -24,6 +24,7 @@ enum {
 	WAIT_TARGET,
 	WAIT_READER,
 	WAIT_RING,
+	WAIT_NAMES,
 	WAIT_COUNT
 };
 
@@ -88,6 +89,7 @@ static void wait_for_events(struct run *run)
 		[WAIT_TARGET] = { .fd = run->target_fd, .events = POLLIN },
 		[WAIT_READER] = { .fd = streams_pipe(&run->streams) },
 		[WAIT_RING] = { .events = POLLIN },
+		[WAIT_NAMES] = { .fd = names_fd(run->names), .events = POLLIN },
 	};
 
 	while (!must_stop(run) && !waits[WAIT_TARGET].revents && !waits[WAIT_READER].revents) {

@@ -5,10 +5,19 @@
 #include "base/log.h"
 #include "symbols/kallsyms.h"
 #include "symbols/symbolize.h"
+#include "tracer/news.h"
 
 /* A program maps most of its files as it starts, so the gaps begin short and grow. */
 #define FIRST_GAP (MILLISECOND / 2)
 #define LONGEST_GAP SECOND
+
+/* Frames that exist in user space alone, as places in the file that has no number. */
+#define INCOMPLETE_FRAME ETR_PLACED
+#define FIRST_PAIR (ETR_PLACED + 1)
+
+struct paired_frame {
+	uint64_t address, place;
+};
 
 struct names {
 	struct name_hooks hooks;
@@ -18,6 +27,11 @@ struct names {
 	uint64_t *frames;
 	struct kallsyms *kernel;
 	struct symbolizer *user; /* NULL if the plan holds no user address */
+	struct news news;
+	int news_fd; /* negative if the programs give addresses, and never places */
+	VEC(struct paired_frame) pairs;
+	struct hash pair_numbers;
+	/* Without places, these processes have their mappings read again and again. */
 	VEC(pid_t) watched;
 	uint64_t gap, due;
 };
@@ -39,39 +53,107 @@ static void name_kernel_address(struct names *names, uint64_t address, struct ad
 	}
 }
 
-static void name_address(void *context, uint32_t pid, uint64_t address, struct address_name *out)
+static struct user_name name_place(struct names *names, uint64_t place, uint64_t *address)
+{
+	const struct numbered_file *file = news_file(&names->news, etr_place_file(place));
+	uint64_t offset = etr_place_offset(place);
+	struct user_name name = { 0 };
+
+	if (!file)
+		return name;
+	*address = file->bias + offset;
+	name = file->elf ? symbolizer_name(names->user, file->elf, offset, place & ETR_AFTER_CALL)
+			 : symbolizer_find(names->user, (pid_t)file->pid, *address);
+	name.file = file->name;
+	return name;
+}
+
+static void name_address(void *context, uint32_t pid, uint64_t frame, struct address_name *out)
 {
 	struct names *names = context;
+	struct user_name found = { 0 };
+	struct paired_frame pair = { frame, frame };
+	uint64_t address = frame;
 
 	if (!pid) {
-		name_kernel_address(names, address, out);
-	} else if (names->user) {
-		struct user_name found = symbolizer_find(names->user, (pid_t)pid, address);
-
-		*out = (struct address_name){
-			.symbol = found.symbol,
-			.file = found.file,
-			.build_id = found.build_id,
-			.offset = found.offset,
-			.file_offset = found.file_offset,
-		};
+		name_kernel_address(names, frame, out);
+		return;
 	}
+	if (frame == INCOMPLETE_FRAME) {
+		*out = (struct address_name){ .symbol = "[incomplete]", .is_note = true };
+		return;
+	}
+	if (frame - FIRST_PAIR < names->pairs.n)
+		pair = names->pairs.v[frame - FIRST_PAIR];
+	if (names->user && etr_is_place(pair.place))
+		found = name_place(names, pair.place, &address);
+	else if (names->user && pid != ETR_ANY_PROCESS)
+		found = symbolizer_find(names->user, (pid_t)pid, pair.place);
+	*out = (struct address_name){
+		.symbol = found.symbol,
+		.file = found.file,
+		.build_id = found.build_id,
+		.offset = found.offset,
+		.file_offset = found.file_offset,
+		.address = pair.address == frame ? address : pair.address,
+	};
+}
+
+/* Makes one word of a frame that has both an address and a place. */
+static uint64_t pair_up(struct names *names, struct paired_frame pair)
+{
+	void **known = hash_slot(&names->pair_numbers, &pair, sizeof(pair));
+
+	if (!*known) {
+		vec_push(&names->pairs, pair);
+		*known = (void *)(uintptr_t)names->pairs.n;
+	}
+	return FIRST_PAIR + (uintptr_t)*known - 1;
+}
+
+static uint64_t frame_for(struct names *names, uint64_t id, uint64_t address, uint64_t place)
+{
+	if (!(id & ETR_WALK_PLACES))
+		return address;
+	return id & ETR_WALK_ADDRESSES ? pair_up(names, (struct paired_frame){ address, place })
+				       : place;
 }
 
 static size_t read_stack(void *context, const struct etr_stack *stack, const uint64_t **frames)
 {
 	struct names *names = context;
-	size_t room;
+	const struct walked_stack *walked;
+	bool is_complete = false;
+	size_t count = 0;
 
 	if (names->stack_store < 0 || !stack->id)
 		return 0;
-	room = names->plan->stores.v[names->stack_store].value_size / sizeof(*names->frames);
+
+	size_t room = names->plan->stores.v[names->stack_store].value_size / sizeof(uint64_t);
+	size_t words = stack->id & ETR_WALK_ADDRESSES && stack->id & ETR_WALK_PLACES ? 2 : 1;
+
 	if (!names->frames)
-		names->frames = xcalloc(room, sizeof(*names->frames));
-	if (stores_lookup(names->stores, names->stack_store, &stack->id, names->frames) < 0)
-		return 0;
+		names->frames = xcalloc(room + 1, sizeof(*names->frames));
+	if (!(stack->id & ETR_WALK_COPIED)) {
+		if (stores_lookup(names->stores, names->stack_store, &stack->id, names->frames) < 0)
+			return 0;
+		for (; count < MIN(stack->frames, room / words); count++)
+			names->frames[count] =
+				frame_for(names, stack->id, names->frames[count * words],
+					  names->frames[(count + 1) * words - 1]);
+		is_complete = !(stack->id & ETR_WALK_INCOMPLETE);
+	} else if ((walked = news_walked(&names->news, stack->id / (ETR_WALK_ID_BITS + 1)))) {
+		for (; count < MIN(walked->frames.n, room); count++)
+			names->frames[count] =
+				frame_for(names, stack->id, walked->frames.v[count].address,
+					  walked->frames.v[count].place);
+		is_complete = walked->is_complete;
+	}
+	/* A raw stack is all numbers. */
+	if (!is_complete && (stack->id & ETR_WALK_PLACES))
+		names->frames[count++] = INCOMPLETE_FRAME;
 	*frames = names->frames;
-	return MIN(stack->frames, room);
+	return count;
 }
 
 static bool holds_user_address(const struct type *type)
@@ -110,8 +192,11 @@ struct names *names_new(const struct plan *plan, const struct stores *stores,
 	names->stores = stores;
 	names->stack_store = plan_find_store(plan, "etr_stacks");
 	names->gap = FIRST_GAP;
-	if (shows_user_addresses(plan))
+	names->news.places = (struct places){ .plan = plan, .stores = stores };
+	names->news_fd = news_open(&names->news);
+	if (names->news_fd >= 0 || shows_user_addresses(plan))
 		names->user = symbolizer_new(debug_dirs, plan->settings.cpp_demangle);
+	names->news.places.symbolizer = names->user;
 	return names;
 }
 
@@ -119,6 +204,9 @@ void names_free(struct names *names)
 {
 	if (!names)
 		return;
+	news_close(&names->news);
+	vec_free(&names->pairs);
+	hash_free(&names->pair_numbers);
 	symbolizer_free(names->user);
 	kallsyms_free(names->kernel);
 	vec_free(&names->watched);
@@ -131,18 +219,30 @@ const struct name_hooks *names_hooks(const struct names *names)
 	return &names->hooks;
 }
 
-void names_watch(struct names *names, pid_t pid)
+int names_fd(const struct names *names)
 {
-	if (!names->user)
-		return;
-	vec_push(&names->watched, pid);
-	symbolizer_snapshot(names->user, pid);
+	return MAX(names->news_fd, -1);
+}
+
+void names_prepare(struct names *names, const pid_t *targets, size_t count)
+{
+	for (size_t i = 0; names->user && i < count; i++) {
+		if (names->news_fd >= 0) {
+			places_prepare_process(&names->news.places, targets[i]);
+		} else {
+			vec_push(&names->watched, targets[i]);
+			symbolizer_snapshot(names->user, targets[i]);
+		}
+	}
+	if (names->news_fd >= 0)
+		places_prepare_probed(&names->news.places, count ? targets[0] : 0);
 }
 
 uint64_t names_refresh(struct names *names)
 {
 	uint64_t now;
 
+	news_read(&names->news);
 	if (!names->watched.n)
 		return UINT64_MAX;
 	now = clock_now();

@@ -11,7 +11,12 @@ void names_free(struct names *names);
 /* Valid while @names is. */
 const struct name_hooks *names_hooks(const struct names *names);
 
-/* Maps are printed after the target has gone, so what it has mapped is noted while it lives. */
-void names_watch(struct names *names, pid_t pid);
-/* Takes those notes again if it is time. Returns the nanoseconds until the next, or UINT64_MAX. */
+/* Before the probes are attached: gets ready for the processes that -c or -p selects, if any. */
+void names_prepare(struct names *names, const pid_t *targets, size_t count);
+/* Readable when names_refresh() has work; or -1. */
+int names_fd(const struct names *names);
+/*
+ * Does what must be done while the traced processes live. Returns the nanoseconds until it is due
+ * again, or UINT64_MAX.
+ */
 uint64_t names_refresh(struct names *names);

@@ -118,8 +118,6 @@ static void find_targets(struct run *run, struct attach_targets *targets)
 		return;
 	targets_find(targets, target_of(run), follows && !run->child.pid,
 		     stores_memory(run->stores, "etr_targets"));
-	vec_each(pid, &targets->processes.ids)
-		names_watch(run->names, *pid);
 	if (follows)
 		targets_mention_bystanders(targets, run->plan);
 }
@@ -150,6 +148,7 @@ static long start(struct run *run, struct timeline_options *origin)
 	if (result)
 		return result;
 	find_targets(run, &targets);
+	names_prepare(run->names, targets.processes.ids.v, targets.processes.ids.n);
 
 	run->state->start_ns = clock_read(CLOCK_BOOTTIME);
 	origin->origin_ns = clock_now();

@@ -2,10 +2,12 @@
 #include "builtins/builtins.h"
 
 #include "lang/settings.h"
+#include "unwinding.h"
 
 enum {
 	DEFAULT_DEPTH = 127,
 	MAX_DEPTH = 1024,
+	DEPTH_WAS_GIVEN = 1 << 16, /* beside the depth, in the value of the call */
 };
 
 static const struct type *stack_check(struct checker *ck, struct node *call)
@@ -29,19 +31,45 @@ static const struct type *stack_check(struct checker *ck, struct node *call)
 	type->stack_mode =
 		mode == STACK_BUILD_ID && type->kind == TYPE_KSTACK ? STACK_BPFTRACE : mode;
 	call->value = depth ? depth->value : DEFAULT_DEPTH;
-	ck->unit->stack_depth = MAX(ck->unit->stack_depth, call->value);
+	/* That mode shows a frame's address beside its place. */
+	ck->unit->stack_words =
+		MAX(ck->unit->stack_words, call->value * (mode == STACK_PERF ? 2 : 1));
+	call->value |= depth ? DEPTH_WAS_GIVEN : 0;
 	return type;
+}
+
+static uint64_t walk_flags(const struct codegen *cg, const struct node *call)
+{
+	const struct provider *provider = cg->handler->provider;
+	enum stack_mode mode = call->type->stack_mode;
+	uint64_t flags = call->value & DEPTH_WAS_GIVEN ? 0 : ETR_WALK_WHOLE;
+
+	if (mode == STACK_RAW || mode == STACK_PERF)
+		flags |= ETR_WALK_ADDRESSES;
+	if (mode != STACK_RAW)
+		flags |= ETR_WALK_PLACES;
+	if (text_is(provider->name, "uretprobe"))
+		flags |= ETR_WALK_AT_SITE | ETR_WALK_LEAVING;
+	if (text_is(provider->name, "uprobe"))
+		flags |= ETR_WALK_AT_SITE;
+	return flags;
 }
 
 static value_t stack_emit(struct codegen *cg, struct node *call)
 {
+	uint32_t depth = call->value & ~DEPTH_WAS_GIVEN, size = 8 * cg->unit->stack_words;
+	bool is_user = call->type->kind == TYPE_USTACK;
 	value_t stack = cg_result(cg, call);
-	uint32_t top = cg->frame_top, taken = 8 * call->value, size = 8 * cg->unit->stack_depth;
-	value_t frames = cg_temp(cg, size);
+	uint32_t top = cg->frame_top;
 
-	cg_zero(cg, cg_offset(cg, frames, taken), size - taken);
-	cg_do(cg, "etr_take_stack", cg->fn->ctx, stack, frames, cg_int(cg, call->value),
-	      cg_int(cg, call->type->kind == TYPE_USTACK));
+	if (is_user && cg_has_walker(cg)) {
+		cg->copies_stacks = true;
+		cg_do(cg, "etr_walk_stack", cg_temp(cg, sizeof(struct etr_walk) + size), stack,
+		      cg_int(cg, depth), cg_int(cg, walk_flags(cg, call)), cg->fn->site);
+	} else {
+		cg_do(cg, "etr_take_stack", cg->fn->ctx, stack, cg_temp(cg, size),
+		      cg_int(cg, depth), cg_int(cg, is_user));
+	}
 	cg->frame_top = top;
 	return stack;
 }
@@ -61,7 +89,13 @@ static const struct type *symbol_check(struct checker *ck, struct node *call)
 value_t builtin_symbol(struct codegen *cg, const struct node *call, value_t address)
 {
 	value_t slot = cg_result(cg, call);
+	uint32_t top = cg->frame_top;
 
+	if (call->type->kind == TYPE_USYM && cg_has_walker(cg)) {
+		cg_do(cg, "etr_take_symbol", cg_temp(cg, sizeof(struct etr_walk)), slot, address);
+		cg->frame_top = top;
+		return slot;
+	}
 	cg_store(cg, slot, address);
 	if (call->type->kind == TYPE_USYM)
 		cg_store(cg, cg_offset(cg, slot, offsetof(struct etr_usym, pid)),

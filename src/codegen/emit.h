@@ -41,8 +41,10 @@ struct codegen {
 	bool pool_is_shared; /* with probes that the kernel runs */
 	uint32_t generations;
 	uint32_t largest_record;
-	uint64_t bytes_once; /* of the records that BEGIN and END can send */
-	bool streams, ticks; /* records come from other probes or from loops; from timers */
+	uint64_t bytes_once;	   /* of the records that BEGIN and END can send */
+	bool streams, ticks;	   /* records come from other probes or from loops; from timers */
+	struct etr_walker *walker; /* see cg_has_walker() */
+	bool has_sought_walker, copies_stacks;
 
 	struct handler *handler;
 	struct cg_function *fn;
@@ -232,6 +234,11 @@ void cg_send_map_action(struct codegen *cg, const struct node *call, struct plan
 /* A mistake that the script makes at run time: warned of once, and counted. */
 void cg_fault(struct codegen *cg, const struct node *at, const char *text);
 uint32_t cg_text(struct codegen *cg, const char *text);
+
+/* walker.c */
+
+/* Whether the kernel's BTF tells all that etr needs to find files and walk user stacks itself. */
+bool cg_has_walker(struct codegen *cg);
 
 /* programs.c */
 

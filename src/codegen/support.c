@@ -7,6 +7,7 @@
 #include <sys/sysinfo.h>
 
 #include "lang/limits.h"
+#include "unwinding.h"
 
 extern const char support_bitcode[], support_bitcode_end[];
 
@@ -141,12 +142,12 @@ static bool describe_own_store(struct codegen *cg, const char *name, struct plan
 	LOOKED_UP("etr_sites", site_rows(cg));
 	LOOKED_UP("etr_operands",
 		  array(sizeof(struct etr_operand), unit->operands.n, 0, unit->operands.v));
-	LOOKED_UP("etr_stacks", hash(cg, 8, 8 * unit->stack_depth));
+	LOOKED_UP("etr_stacks", hash(cg, 8, 8 * unit->stack_words));
 	LOOKED_UP("etr_threads", hash(cg, 8, sizeof(struct etr_thread)));
 	LOOKED_UP("etr_calls",
 		  (struct plan_store){ NULL, BPF_MAP_TYPE_LRU_HASH, sizeof(struct etr_open_call), 8,
 				       open_calls, 0, NULL });
-	return false;
+	return cg_describe_walker_store(cg, name, out, is_direct);
 }
 
 int cg_find_store(struct codegen *cg, const char *symbol, bool *is_direct)
@@ -248,19 +249,18 @@ static bool add_sched(struct codegen *cg, cg_programs_t *programs, struct etr_ta
 	return true;
 }
 
-static void define_target(struct codegen *cg, const struct etr_target *target)
+/* @contents is a struct of words. */
+static void define_constant(struct codegen *cg, const char *name, const void *contents, size_t size)
 {
-	value_t global = LLVMGetNamedGlobal(cg->module, "etr_target");
-	__u64 words[sizeof(*target) / 8];
-	value_t values[ARRAY_SIZE(words)];
+	value_t global = LLVMGetNamedGlobal(cg->module, name);
+	value_t *values = arena_array(cg->arena, value_t, size / 8);
 
 	if (!global)
 		return;
-	memcpy(words, target, sizeof(words));
-	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-		values[i] = cg_int(cg, words[i]);
-	LLVMSetInitializer(global, LLVMConstNamedStruct(LLVMGlobalGetValueType(global), values,
-							ARRAY_SIZE(values)));
+	for (size_t i = 0; i < size / 8; i++)
+		values[i] = cg_int(cg, ((const __u64 *)contents)[i]);
+	LLVMSetInitializer(global,
+			   LLVMConstNamedStruct(LLVMGlobalGetValueType(global), values, size / 8));
 	LLVMSetLinkage(global, LLVMPrivateLinkage);
 }
 
@@ -291,7 +291,8 @@ bool cg_add_support(struct codegen *cg, cg_programs_t *programs)
 	bool follows_forks = target.has_target && calls(cg, "etr_is_target");
 	bool reads_tasks = follows_forks || calls(cg, "etr_task_ids");
 	bool reads_ids = reads_tasks || cg->plan->has_timeline || calls(cg, "etr_pid_tgid") ||
-			 calls(cg, "etr_take_stack") || calls(cg, "etr_pid_namespace");
+			 calls(cg, "etr_take_stack") || cg->walker ||
+			 calls(cg, "etr_pid_namespace");
 
 	if (reads_ids && in_pid_namespace() && !describe_namespace(cg, &target))
 		return false;
@@ -308,6 +309,8 @@ bool cg_add_support(struct codegen *cg, cg_programs_t *programs)
 		return false;
 	if (!link_bitcode(cg))
 		return false;
-	define_target(cg, &target);
+	define_constant(cg, "etr_target", &target, sizeof(target));
+	if (cg->walker)
+		define_constant(cg, "etr_walker", cg->walker, sizeof(*cg->walker));
 	return true;
 }

@@ -100,5 +100,5 @@ struct unit {
 	VEC(const struct plan_event *) site_events; /* beside plan.sites */
 	VEC(struct etr_operand) operands;
 	VEC(struct map *) maps;
-	uint32_t stack_depth; /* the deepest that any stack is taken */
+	uint32_t stack_words; /* the most that any stack takes */
 };

@@ -182,6 +182,7 @@ static const char *add_instruction(struct expansion *x, const struct plan_site *
 	if (!x86_can_probe(&x->target.file->code, address))
 		return "the kernel cannot probe that instruction";
 	site.info.function = user_file_number(x->target.file, address);
+	site.info.row.flags = ETR_SITE_INSIDE;
 	describe_args(x, address, PLACE_INSIDE, &site);
 	add_site(x, site, &(struct x86_site){ .address = address }, address);
 	return NULL;
