@@ -83,6 +83,8 @@ static const struct {
 	  "the kernel refuses that event or rate; see kernel.perf_event_max_sample_rate" },
 	{ KIND(EVENT_WATCHPOINT), ENOSPC, "all the processor's debug registers are in use" },
 	{ KIND(EVENT_WATCHPOINT), EINVAL, "the address must be a multiple of the length" },
+	{ UPROBES | KPROBES | KIND(EVENT_TRACEPOINT) | KIND(EVENT_PERF), EACCES,
+	  "this kernel keeps such perf events for CAP_SYS_ADMIN; run etr with sudo" },
 	{ ANY_KIND, EPERM, "it is not permitted; run etr with sudo" },
 	{ ANY_KIND, EACCES, "it is not permitted; run etr with sudo" },
 	{ ANY_KIND, EMFILE, "there are no descriptors left; raise `ulimit -n`" },

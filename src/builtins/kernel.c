@@ -17,12 +17,21 @@ static bool find_kernel_symbol(struct checker *ck, const struct node *at, const 
 	return true;
 }
 
+static void warn_if_hidden(struct checker *ck, const struct node *call, uint64_t address)
+{
+	if (!address)
+		diag_warning(ck->diags, call->span,
+			     "the kernel hides its addresses, so this is 0; it takes CAP_SYSLOG, "
+			     "and kernel.kptr_restrict below 2");
+}
+
 static const struct type *kaddr_check(struct checker *ck, struct node *call)
 {
 	uint64_t address;
 
 	if (!find_kernel_symbol(ck, kid(call, 0), kid(call, 0)->text, &address))
 		return &type_error;
+	warn_if_hidden(ck, call, address);
 	return check_constant(call, &type_uint64, address);
 }
 
@@ -35,6 +44,7 @@ static const struct type *percpu_check(struct checker *ck, struct node *call)
 	if (!find_kernel_symbol(ck, kid(call, 0), kid(call, 0)->text, &address) ||
 	    !find_kernel_symbol(ck, call, "__per_cpu_offset", &address))
 		return &type_error;
+	warn_if_hidden(ck, call, address);
 	return type_pointer(ck->arena, type ? type : &type_uint64, SPACE_UNKNOWN);
 }
 

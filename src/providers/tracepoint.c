@@ -145,7 +145,9 @@ static void explain_absence(struct probe_env *env, struct kernel_name wanted, st
 		out->absent = arena_format(env->arena,
 					   "cannot open tracefs, which lists the tracepoints: %s",
 					   strerror(-err));
-		out->hint = "run etr with sudo";
+		out->hint = err == -EPERM
+				    ? "run etr with sudo, or mount tracefs on /sys/kernel/tracing"
+				    : "run etr with sudo, or give it CAP_DAC_READ_SEARCH";
 	}
 }
 
