@@ -35,8 +35,8 @@ static void print_arguments(struct arena *arena, const struct signature *signatu
 			putchar('\n');
 		}
 	}
-	if (signature->has_named && signature->retval.type &&
-	    signature->retval.type->kind != TYPE_VOID) {
+	if (signature->retval.type && signature->retval.type->kind != TYPE_VOID &&
+	    (signature->has_named || signature->retval.type != &type_uint64)) {
 		print_declaration(arena, 4, signature->retval.type, "retval");
 		putchar('\n');
 	}

@@ -125,17 +125,36 @@ static void add_function(const struct request *rq, struct kernel_name name, uint
 	}
 }
 
-/* Static functions may share a name. By name the kernel would probe one of them, or none. */
-static void add_namesakes(const struct request *rq, struct kernel_name name)
-{
-	const struct kallsyms *table = kernel_events_symbols(rq->env);
-	size_t count, before = rq->out->sites.n;
-	const struct kernel_symbol *symbols = kallsyms_all(table, &count);
+typedef VEC(const struct kernel_symbol *) namesakes;
 
-	for (const struct kernel_symbol *s = symbols; s < symbols + count; s++)
-		if (s->address && text_is(s->name, name.name) && strchr("tTW", s->kind) &&
-		    text_is(s->module ? s->module : "vmlinux", name.group))
-			add_function(rq, name, s->address);
+/* Maps each of the names to all the symbols that bear it, of any kind and in any module. */
+static void find_namesakes(const struct request *rq, const kernel_names *names, struct hash *out)
+{
+	size_t count;
+	const struct kernel_symbol *symbols = kallsyms_all(kernel_events_symbols(rq->env), &count);
+
+	vec_each(name, names)
+		*hash_slot_text(out, name->name) = arena_new(rq->env->arena, namesakes);
+	for (size_t i = 0; i < count; i++) {
+		namesakes *list = hash_get_text(out, symbols[i].name);
+
+		if (list)
+			arena_push(rq->env->arena, list, &symbols[i]);
+	}
+}
+
+/* Given a name that several symbols share, the kernel would probe the first of them, or none. */
+static void add_named(const struct request *rq, struct kernel_name name, const namesakes *list)
+{
+	size_t before = rq->out->sites.n;
+
+	for (size_t i = 0; list && list->n > 1 && i < list->n; i++) {
+		const struct kernel_symbol *symbol = list->v[i];
+
+		if (symbol->address && strchr("tTW", symbol->kind) &&
+		    text_is(symbol->module ? symbol->module : "vmlinux", name.group))
+			add_function(rq, name, symbol->address);
+	}
 	if (rq->out->sites.n == before)
 		add_function(rq, name, 0);
 }
@@ -171,21 +190,21 @@ static void warn_of_clone(const struct request *rq, const char *name)
 static void add_matches(const struct request *rq, const kernel_names *functions)
 {
 	kernel_names matches = { 0 };
+	struct hash symbols = { 0 };
 
 	vec_each(name, functions)
 		if (is_wanted(rq, *name))
 			vec_push(&matches, *name);
 	vec_sort(&matches, kernel_name_compare);
-	for (size_t i = 0, same; i < matches.n; i += same) {
-		for (same = 1; i + same < matches.n; same++)
-			if (kernel_name_compare(&matches.v[i], &matches.v[i + same]))
-				break;
-		warn_of_clone(rq, matches.v[i].name);
-		if (same > 1 && !rq->needs->listing)
-			add_namesakes(rq, matches.v[i]);
-		else
-			add_function(rq, matches.v[i], 0);
+	if (matches.n && !rq->needs->listing)
+		find_namesakes(rq, &matches, &symbols);
+	vec_each(name, &matches) {
+		if (name != matches.v && kernel_name_compare(name, name - 1) == 0)
+			continue;
+		warn_of_clone(rq, name->name);
+		add_named(rq, *name, hash_get_text(&symbols, name->name));
 	}
+	hash_free(&symbols);
 	vec_free(&matches);
 }
 

@@ -397,11 +397,26 @@ def test_listing(etr, pattern, lines):
 @pytest.mark.parametrize("point, names", [
     ("t:syscalls:sys_enter_write", ["__syscall_nr", "fd", "buf", "count"]),
     ("fexit:vfs_write", ["file", "buf", "count", "pos", "retval"]),
+    ("kretprobe:vfs_write", ["retval"]),
     ("rt:sys_enter", ["regs", "id"]),
+    ("iter:task_file", ["meta", "task", "fd", "file"]),
 ])
 def test_verbose_listing_has_the_arguments(etr, point, names):
     lines = etr.run("-lv", point).lines[1:]
     assert [re.search(r"\w+$", line)[0] for line in lines] == names
+
+
+def test_verbose_listing_of_a_struct(etr):
+    assert [line.strip() for line in etr.run("-lv", "struct list_head").lines] == [
+        "struct list_head {", "struct list_head *next;", "struct list_head *prev;", "};"]
+
+
+@guest_only
+def test_info_knows_each_guests_features(etr):
+    rows = [line.split() for line in etr.run("--info").lines if line.startswith("  ")]
+    older = {"uprobe_multi", "uprobe_multi_threads", "kprobe_multi"}
+    assert {row[0] for row in rows if row[1] == "no"} == {
+        "hardware", *(older if os.environ["ETR_GUEST"] == "6.1" else [])}
 
 
 @pytest.mark.parametrize("point, status, message", [
