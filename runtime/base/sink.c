@@ -7,8 +7,10 @@
 
 int sink_flush(struct sink *sink)
 {
+	if (sink->drain)
+		sink->drain(sink);
 	if (sink->fd < 0)
-		return 0;
+		return sink->error;
 	for (size_t done = 0; done < sink->buf.len && !sink->error;) {
 		ssize_t wrote = write(sink->fd, sink->buf.data + done, sink->buf.len - done);
 

@@ -4,10 +4,11 @@
 #include "base/strbuf.h"
 
 struct sink {
-	struct strbuf buf; /* append here, then call sink_written() */
-	int fd;		   /* borrowed; -1 keeps everything in @buf */
-	int error;	   /* 0, or the negative errno of the first failed write */
-	uint64_t total;	   /* bytes passed to @fd */
+	struct strbuf buf;		  /* append here, then call sink_written() */
+	int fd;				  /* borrowed; -1 keeps everything in @buf */
+	int error;			  /* 0, or the negative errno of the first failed write */
+	uint64_t total;			  /* bytes passed to @fd */
+	void (*drain)(struct sink *sink); /* if set, it empties @buf in place of @fd */
 };
 
 /* Returns @sink->error. */

@@ -9,11 +9,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/progress.h"
 #include "kernel/budget.h"
 #include "kernel/closer.h"
 #include "kernel/failures.h"
 #include "kernel/link.h"
-#include "kernel/progress.h"
 
 /* A link is made in one system call, so this bounds the wait for an answer to Ctrl-C. */
 #define BULK_LIMIT 16384

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/progress.h"
 #include "base/thread.h"
 #include "base/vec.h"
-#include "kernel/progress.h"
 
 #define MAX_THREADS 32
 

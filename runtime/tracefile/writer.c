@@ -4,7 +4,11 @@
  */
 #include "tracefile/writer.h"
 
+#include "base/log.h"
 #include "base/vec.h"
+
+/* A browser holds the file in one string, and V8 allows one 512 MiB. */
+#define VIEWER_LIMIT_MB 500ULL
 
 struct piece {
 	char *text;
@@ -14,7 +18,7 @@ struct piece {
 struct writer {
 	struct trace_consumer consumer;
 	struct sink *sink;
-	bool has_events;
+	bool has_events, is_large;
 	VEC(struct piece) labels; /* by key */
 	uint32_t pid, tid;	  /* of @thread */
 	struct strbuf thread;
@@ -130,6 +134,18 @@ static void add_metadata(struct writer *writer, const struct trace_event *event)
 	strbuf_putc(out, '}');
 }
 
+static void check_size(struct writer *writer)
+{
+	if (writer->is_large || writer->sink->total < VIEWER_LIMIT_MB * 1000000)
+		return;
+	writer->is_large = true;
+	log_warning("the trace has passed %llu MB, which is about all that a viewer in a browser "
+		    "opens. "
+		    "--min-time, --depth, --skip and --under make it smaller, also afterwards: "
+		    "`etr report FILE --min-time 100us -o smaller.json`",
+		    VIEWER_LIMIT_MB);
+}
+
 static void write_event(struct trace_consumer *consumer, const struct trace_event *event)
 {
 	struct writer *writer = (struct writer *)consumer;
@@ -144,6 +160,7 @@ static void write_event(struct trace_consumer *consumer, const struct trace_even
 		add_timed(writer, event);
 	strbuf_putc(out, '}');
 	sink_written(writer->sink);
+	check_size(writer);
 }
 
 static void add_number_member(struct strbuf *out, const char *name, uint64_t value)

@@ -103,16 +103,26 @@ static enum map_reset reset_of(const struct plan_action *action, const struct pl
 	return action->kind == ACTION_ZERO ? RESET_ZERO : use->reset;
 }
 
+static bool goes_to_profile(const struct maps *maps, const struct map_rows *rows, bool is_printed,
+			    bool is_reset)
+{
+	return maps->profile && profile_take(maps->profile, rows, is_printed, is_reset);
+}
+
 void maps_act(const struct maps *maps, const struct plan_action *action)
 {
 	struct map_rows *rows = xcalloc(action->maps.n, sizeof(*rows));
+	bool is_print = action->kind == ACTION_PRINT_MAP;
 
 	for (size_t i = 0; i < action->maps.n; i++) {
 		const struct plan_map_use *use = &action->maps.v[i];
+		enum map_reset reset = reset_of(action, use);
 
-		rows[i] = collect(maps, &maps->plan->maps.v[use->map], reset_of(action, use));
+		rows[i] = collect(maps, &maps->plan->maps.v[use->map], reset);
+		if (goes_to_profile(maps, &rows[i], is_print, reset != RESET_NONE))
+			is_print = false;
 	}
-	if (action->kind == ACTION_PRINT_MAP)
+	if (is_print)
 		printer_map(maps->printer, rows, action);
 	else if (action->kind == ACTION_PRINTA)
 		printer_table(maps->printer, rows, action);
@@ -121,12 +131,26 @@ void maps_act(const struct maps *maps, const struct plan_action *action)
 	free(rows);
 }
 
-void maps_print_all(const struct maps *maps)
+static void show_all(const struct maps *maps, bool prints, bool is_last)
 {
 	vec_each(map, &maps->plan->maps) {
 		struct map_rows rows = collect(maps, map, RESET_NONE);
 
-		printer_map(maps->printer, &rows, NULL);
+		if (!goes_to_profile(maps, &rows, prints, is_last) && prints)
+			printer_map(maps->printer, &rows, NULL);
 		free(rows.data);
 	}
+}
+
+void maps_print_all(const struct maps *maps)
+{
+	show_all(maps, true, false);
+}
+
+void maps_finish(const struct maps *maps)
+{
+	bool prints = maps->plan->settings.print_maps_on_exit;
+
+	if (prints || maps->profile)
+		show_all(maps, prints, true);
 }

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "kernel/stores.h"
-#include "output/printer.h"
+#include "report/profile.h"
 
 /* All borrowed. */
 struct maps {
 	const struct plan *plan;
 	const struct stores *stores;
 	struct printer *printer;
+	struct profile *profile; /* takes the maps of stacks from the printer; may be NULL */
 	struct etr_generation *generations;
 };
 
@@ -20,3 +21,5 @@ static inline bool action_is_on_map(enum action_kind kind)
 void maps_act(const struct maps *maps, const struct plan_action *action);
 /* Prints every map that is not empty. */
 void maps_print_all(const struct maps *maps);
+/* The same at exit, unless the script's settings say not to. */
+void maps_finish(const struct maps *maps);

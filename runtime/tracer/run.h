@@ -19,6 +19,7 @@ struct run {
 	struct streams streams;
 	struct names *names;
 	struct printer *printer;
+	struct profile *profile; /* NULL unless maps of stacks are to be drawn */
 	struct events events;
 	struct ticker *ticker;
 

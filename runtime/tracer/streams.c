@@ -36,7 +36,7 @@ static int open_file(struct streams *streams, const char *path)
 	return 0;
 }
 
-int streams_open(struct streams *streams, const char *path, bool has_timeline)
+int streams_open(struct streams *streams, const char *path, bool has_view)
 {
 	int result, err;
 
@@ -44,7 +44,7 @@ int streams_open(struct streams *streams, const char *path, bool has_timeline)
 	if (path && !is_stdout(path) && (err = open_file(streams, path)))
 		return err;
 	result = streams->path ? streams->file : STDOUT_FILENO;
-	if (!has_timeline) {
+	if (!has_view) {
 		streams->text.fd = result;
 		return 0;
 	}
@@ -67,9 +67,6 @@ void streams_begin(struct streams *streams)
 	if (streams->path && fstat(streams->file, &file) == 0 && S_ISREG(file.st_mode) &&
 	    file.st_size && ftruncate(streams->file, 0) < 0)
 		result_sink(streams)->error = -errno;
-	if (streams->trace_on_stdout && isatty(STDOUT_FILENO))
-		log_notice("The trace is going to the terminal; `-o trace.json` saves it for a "
-			   "viewer");
 }
 
 void streams_flush(struct streams *streams)

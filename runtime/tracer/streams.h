@@ -10,7 +10,7 @@ enum buffering {
 };
 
 struct streams {
-	struct sink trace; /* unused without a timeline */
+	struct sink trace; /* what a view writes; unused without one */
 	struct sink text;
 	bool trace_on_stdout; /* so all else goes to standard error */
 	const char *path;     /* of -o, or NULL */
@@ -19,7 +19,7 @@ struct streams {
 };
 
 /* Opens @path, which may be NULL, and does not change what it holds yet. Reports a failure. */
-int streams_open(struct streams *streams, const char *path, bool has_timeline);
+int streams_open(struct streams *streams, const char *path, bool has_view);
 /* Tracing has begun: empties the file. */
 void streams_begin(struct streams *streams);
 void streams_flush(struct streams *streams);

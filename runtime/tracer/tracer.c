@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "tracefile/filter.h"
-#include "tracefile/writer.h"
 #include "tracer/names.h"
 #include "tracer/signals.h"
 #include "tracer/targets.h"
@@ -29,7 +28,7 @@ static int prepare(struct run *run)
 	if (!features_check_privileges())
 		return -EPERM;
 	getrlimit(RLIMIT_NOFILE, &run->child_setup.descriptors);
-	err = streams_open(&run->streams, run->options->output, run->plan->has_timeline);
+	err = streams_open(&run->streams, run->options->output, run->options->view.view);
 	if (err)
 		return err;
 	run->child_setup.stdout_to_stderr = run->streams.trace_on_stdout;
@@ -46,12 +45,15 @@ static int open_events(struct run *run)
 	run->names = names_new(plan, run->stores, run->options->debug_dirs);
 	run->printer =
 		printer_new(plan, &run->streams.text, run->options->json, names_hooks(run->names));
+	if (run->options->view.view && !plan->has_timeline)
+		run->profile = profile_new(plan, run->printer);
 	run->events = (struct events){
 		.plan = plan,
 		.maps = {
 			.plan = plan,
 			.stores = run->stores,
 			.printer = run->printer,
+			.profile = run->profile,
 			.generations = stores_memory(run->stores, "etr_generations"),
 		},
 		.printer = run->printer,
@@ -199,10 +201,11 @@ static void finish(struct run *run)
 	if (events->timeline)
 		timeline_finish(events->timeline, end_ns,
 				events_counter(events, ETR_LOST_TIMELINE));
-	if (!events->timeline || run->plan->maps.n)
+	if (!run->profile && (!events->timeline || run->plan->maps.n))
 		printer_farewell(run->printer);
-	if (run->plan->settings.print_maps_on_exit)
-		maps_print_all(&events->maps);
+	maps_finish(&events->maps);
+	if (run->profile)
+		profile_draw(run->profile, &run->streams.trace, &run->options->view);
 	streams_flush(&run->streams);
 	if (!streams_failed(&run->streams)) {
 		events_report_counters(events);
@@ -214,8 +217,14 @@ static void finish(struct run *run)
 
 static struct trace_consumer *open_view(struct run *run)
 {
+	const struct view_options *view = &run->options->view;
+
+	if (view->view == view_named("json") && isatty(run->streams.trace.fd))
+		log_notice("The trace is going to the terminal; `-o trace.json` saves it for a "
+			   "viewer, "
+			   "and `-f graph` shows it as text");
 	return trace_filter_new(run->options->filters, TRACE_FILTER_ROOM,
-				trace_writer_new(&run->streams.trace));
+				view_open(&run->streams.trace, view));
 }
 
 static int execute(struct run *run)
@@ -266,6 +275,7 @@ int tracer_run(const struct plan *plan, struct features *features,
 	/* The last of the links can take long to close, so all that the user waits for is done. */
 	attacher_close(run.attacher);
 	events_close(&run.events);
+	profile_free(run.profile);
 	if (run.printer)
 		printer_free(run.printer);
 	names_free(run.names);

@@ -4,6 +4,7 @@
 #include "kernel/features.h"
 #include "plan/plan.h"
 #include "plan/trace_filters.h"
+#include "report/view.h"
 #include "tracer/command.h"
 #include "tracer/streams.h"
 
@@ -19,6 +20,8 @@ struct tracer_options {
 	bool no_follow;
 	const char *output; /* -o, or NULL */
 	bool json;
+	struct view_options
+		view; /* of the trace, or else of the maps of stacks; zeroed for neither */
 	const struct trace_filters *filters;
 	enum buffering buffering;
 	uint64_t duration_ns;	/* 0 for no limit */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "cli/report.h"
 #include "cli/script.h"
 #include "cli/tools.h"
 
@@ -31,6 +32,8 @@ static int dispatch(struct options *options)
 		return STATUS_OK;
 	case MODE_INFO:
 		return show_info(&options->features);
+	case MODE_REPORT:
+		return report_run(options);
 	case MODE_LIST:
 		return script_list(options);
 	default:

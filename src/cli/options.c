@@ -11,12 +11,19 @@
 #define FIRST_ROW 256
 #define PLAIN_WORD 1
 
+enum use {
+	USE_LIVE,
+	USE_REPORT,
+	USE_BOTH,
+};
+
 struct row {
 	const char *heading; /* starts a part of the help */
 	char letter;
 	const char *name;
 	const char *value; /* what the help calls its argument; NULL if it takes none */
 	const char *help;  /* NULL to leave it out of the help */
+	enum use use;
 
 	/* One of these says what it does. @flag and @text are offsets in struct options. */
 	bool (*apply)(struct options *options, const char *value);
@@ -112,8 +119,58 @@ static bool add_under(struct options *options, const char *value)
 
 static bool set_format(struct options *options, const char *value)
 {
+	VEC(const char *) names = { 0 };
+
+	arena_push(&options->arena, &names, "text");
+	for (const struct view *view = views; view->name; view++)
+		arena_push(&options->arena, &names, view->name);
+	arena_push(&options->arena, &names, NULL);
 	options->format = value;
-	return CHOOSE("-f", value, "text", "json") >= 0;
+	return choose("-f", value, names.v) >= 0;
+}
+
+static bool set_sort(struct options *options, const char *value)
+{
+	static const char *const columns[] = {
+		[ORDER_TOTAL] = "total", [ORDER_SELF] = "self",
+		[ORDER_CALLS] = "calls", [ORDER_MEAN] = "mean",
+		[ORDER_P99] = "p99",	 [ORDER_MAX] = "max",
+		[ORDER_NAME] = "name",	 NULL,
+	};
+	int choice = choose("--sort", value, columns);
+
+	options->tracer.view.order = MAX(choice, 0);
+	options->is_sorted = true;
+	return choice >= 0;
+}
+
+static bool add_tids(struct options *options, const char *value)
+{
+	char *rest = arena_strdup(&options->arena, value), *end;
+
+	for (const char *word; (word = strsep(&rest, ","));) {
+		long long tid = strtoll(word, &end, 10);
+
+		if (*end || end == word || tid < 0 || tid > UINT32_MAX) {
+			log_error("--tid takes thread ids, separated by commas, not `%s`", value);
+			return false;
+		}
+		arena_push(&options->arena, &options->excerpt.tids, tid);
+	}
+	return true;
+}
+
+static bool set_from(struct options *options, const char *value)
+{
+	uint64_t *ns = &options->excerpt.from_ns;
+
+	return duration_parse(text_is(value, "0") ? "0s" : value, ns) ||
+	       read_time("--from", value, ns);
+}
+
+static bool set_to(struct options *options, const char *value)
+{
+	return read_time("--to", value, &options->excerpt.to_ns);
 }
 
 static bool set_buffering(struct options *options, const char *value)
@@ -197,26 +254,34 @@ static const struct row rows[] = {
 	{ NULL, 0, "no-feature", "LIST", "do without these features of --info",
 	  .apply = disable_features },
 
-	{ "Which calls a trace keeps", 0, "depth", "N", "only the outer N levels",
+	{ "Which calls a trace keeps", 0, "depth", "N", "only the outer N levels", USE_BOTH,
 	  .apply = set_depth },
-	{ NULL, 0, "min-time", "TIME", "only calls that took at least TIME",
+	{ NULL, 0, "min-time", "TIME", "only calls that took at least TIME", USE_BOTH,
 	  .apply = set_min_time },
-	{ NULL, 0, "skip", "GLOB", "not these functions", .apply = add_skip },
-	{ NULL, 0, "under", "GLOB", "only these functions, and the calls inside them",
+	{ NULL, 0, "skip", "GLOB", "not these functions", USE_BOTH, .apply = add_skip },
+	{ NULL, 0, "under", "GLOB", "only these functions, and the calls inside them", USE_BOTH,
 	  .apply = add_under },
 	{ NULL, 0, "slower", "TIME", "with --under: only the trees that took at least TIME",
-	  .apply = set_slower },
+	  USE_BOTH, .apply = set_slower },
+	{ NULL, 0, "tid", "LIST", "in a report: only these threads", USE_REPORT,
+	  .apply = add_tids },
+	{ NULL, 0, "from", "TIME", "in a report: from this time of the trace", USE_REPORT,
+	  .apply = set_from },
+	{ NULL, 0, "to", "TIME", "in a report: up to this time", USE_REPORT, .apply = set_to },
 
 	{ "Output", 'o', "output", "FILE", "write the trace, or else the script's output, to FILE",
-	  TEXT(tracer.output) },
-	{ NULL, 'f', NULL, "FORMAT", "text or json", .apply = set_format },
+	  USE_BOTH, TEXT(tracer.output) },
+	{ NULL, 'f', NULL, "FORMAT", "text, json, graph, calls, summary, folded or flame", USE_BOTH,
+	  .apply = set_format },
+	{ NULL, 0, "sort", "COLUMN", "of summary: total, self, calls, mean, p99, max, name",
+	  USE_BOTH, .apply = set_sort },
 	{ NULL, 'B', NULL, "MODE", "buffering: line, full or none", .apply = set_buffering },
-	{ NULL, 'q', "quiet", NULL, "no status lines", FLAG(log.quiet) },
-	{ NULL, 'v', "verbose", NULL, "details: skipped functions, the verifier's log",
+	{ NULL, 'q', "quiet", NULL, "no status lines", USE_BOTH, FLAG(log.quiet) },
+	{ NULL, 'v', "verbose", NULL, "details: skipped functions, the verifier's log", USE_BOTH,
 	  FLAG(log.verbose) },
 	{ NULL, 'k', NULL, NULL, "warn of failed reads and lookups too",
 	  FLAG(compile.warn_on_faults) },
-	{ NULL, 0, "no-warnings", NULL, "no warnings", FLAG(log.no_warnings) },
+	{ NULL, 0, "no-warnings", NULL, "no warnings", USE_BOTH, FLAG(log.no_warnings) },
 
 	{ "Other things to do", 'l', "list", NULL, "list probes; with -v, their arguments",
 	  .mode = MODE_LIST },
@@ -241,6 +306,7 @@ void options_print_help(FILE *out)
 	      "       etr [options] FILE [ARG...]        a script; - is standard input\n"
 	      "       etr [options] TOOL [ARG...]        a bundled tool; see etr TOOL --help\n"
 	      "       etr tools [TOOL]                   list the tools, or print one\n"
+	      "       etr report FILE... [options]       another view of saved traces\n"
 	      "       etr -l [PATTERN]\n",
 	      out);
 	for (const struct row *row = rows; row < rows + ARRAY_SIZE(rows) && row->help; row++) {
@@ -282,6 +348,10 @@ static bool apply(struct options *options, const struct row *row, const char *va
 		log_error("%s is given twice", spell(&options->arena, row));
 		return false;
 	}
+	if (row->use == USE_LIVE)
+		options->only_live = spell(&options->arena, row);
+	else if (row->use == USE_REPORT)
+		options->only_report = spell(&options->arena, row);
 	if (row->text)
 		*text = value;
 	if (row->flag)
@@ -407,7 +477,9 @@ static void take_subject(struct options *options)
 	word = *compile->positional.v++;
 	compile->positional.n--;
 	compile->positional.cap--;
-	if (options->mode == MODE_LIST && !names_script(word))
+	if (options->mode != MODE_LIST && text_is(word, "report"))
+		options->mode = MAX(options->mode, MODE_REPORT);
+	else if (options->mode == MODE_LIST && !names_script(word))
 		options->pattern = word;
 	else if (options->mode == MODE_TRACE && text_is(word, "tools"))
 		options->mode = MODE_TOOLS;
@@ -415,7 +487,21 @@ static void take_subject(struct options *options)
 		compile->path = word;
 }
 
-static const char *find_conflict(const struct options *options)
+static const char *find_report_conflict(struct options *options)
+{
+	if (options->only_live)
+		return arena_format(&options->arena, "%s is not an option of `etr report`",
+				    options->only_live);
+	if (options->compile.named.n)
+		return "`etr report` takes its options before `--`";
+	if (!options->compile.positional.n)
+		return "`etr report` needs a trace file, or - for standard input";
+	if (options->excerpt.to_ns && options->excerpt.to_ns <= options->excerpt.from_ns)
+		return "--to must be later than --from";
+	return NULL;
+}
+
+static const char *find_conflict(struct options *options)
 {
 	const struct compile_options *compile = &options->compile;
 
@@ -423,14 +509,19 @@ static const char *find_conflict(const struct options *options)
 		return "`etr tools` takes one name at most";
 	if (options->mode >= MODE_TOOLS)
 		return NULL;
+	if (compile->filters.slower_ns && !compile->filters.under.n)
+		return "--slower needs the calls to time: add --under";
+	if (options->mode == MODE_REPORT)
+		return find_report_conflict(options);
+	if (options->only_report)
+		return arena_format(&options->arena, "%s is only for `etr report`",
+				    options->only_report);
 	if (options->command && options->tracer.pid)
 		return "-c and -p cannot be used together";
 	if (options->user && !options->command)
 		return "--user needs a command to run: add -c";
 	if (compile->no_follow && !options->command && !options->tracer.pid)
 		return "--no-follow needs a target: add -c or -p";
-	if (compile->filters.slower_ns && !compile->filters.under.n)
-		return "--slower needs the calls to time: add --under";
 	if (options->pattern && compile->positional.n)
 		return "-l takes one pattern; quote it, so that the shell leaves it whole";
 	if (options->mode != MODE_LIST && !compile->text && !compile->path)

@@ -3,12 +3,14 @@
 
 #include "base/log.h"
 #include "driver/compile.h"
+#include "tracefile/excerpt.h"
 #include "tracer/tracer.h"
 
 enum mode {
 	MODE_TRACE,
 	MODE_CHECK,
 	MODE_LIST,
+	MODE_REPORT,
 	MODE_TOOLS,
 	MODE_INFO,
 	MODE_HELP,
@@ -22,10 +24,13 @@ struct options {
 	struct log_options log;
 	struct compile_options compile;
 	struct tracer_options tracer;
+	struct trace_excerpt excerpt;
 	struct features features;
-	const char *command, *user; /* -c and --user */
-	const char *format;	    /* -f, whose meaning depends on the script */
-	const char *pattern;	    /* of -l, or NULL */
+	const char *command, *user;	     /* -c and --user */
+	const char *format;		     /* -f, whose meaning depends on the script */
+	const char *pattern;		     /* of -l, or NULL */
+	bool is_sorted;			     /* --sort is given */
+	const char *only_live, *only_report; /* an option given that is for that use alone */
 };
 
 /* @options comes zeroed. Reports a mistake and returns false. Call options_free() either way. */

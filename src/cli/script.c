@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "base/text.h"
+#include "cli/format.h"
 #include "tracer/targets.h"
 
 static int status_of(enum compile_result result)
@@ -32,35 +32,6 @@ static bool find_target(struct options *options, struct command *command)
 	return true;
 }
 
-/* Beside a trace, -f and the extension of -o are about the trace. */
-static bool choose_format(struct options *options, const struct plan *plan)
-{
-	static const char *const other_kinds[] = { ".gz", ".svg", ".folded" };
-	const char *format = options->format, *output = options->tracer.output;
-
-	if (!plan->has_timeline && trace_filters_any(options->tracer.filters)) {
-		log_error("--depth, --min-time, --skip and --under filter a trace, and the script "
-			  "makes none: add trace()");
-		return false;
-	}
-	if (!plan->has_timeline) {
-		options->tracer.json = format && text_is(format, "json");
-		return true;
-	}
-	if (format && !text_is(format, "json")) {
-		log_error("a trace has no format `%s`; its format is json", format);
-		return false;
-	}
-	for (size_t i = 0; output && !format && i < ARRAY_SIZE(other_kinds); i++) {
-		if (text_ends(output, other_kinds[i])) {
-			log_error("a trace is written as JSON, not as %s; name the file .json",
-				  other_kinds[i]);
-			return false;
-		}
-	}
-	return true;
-}
-
 static int compile_and_run(struct options *options)
 {
 	struct plan *plan = NULL;
@@ -71,7 +42,7 @@ static int compile_and_run(struct options *options)
 		return status_of(result);
 	/* What -d printed comes before all that the tracer writes past stdio. */
 	fflush(stdout);
-	if (!choose_format(options, plan))
+	if (!format_choose_for_script(options, plan))
 		status = STATUS_FAILED;
 	else if (options->mode == MODE_TRACE)
 		status = tracer_run(plan, &options->features, &options->tracer);

@@ -1,5 +1,5 @@
 /* A line on the terminal for work that turns out to take over a second. */
-#include "kernel/progress.h"
+#include "base/progress.h"
 
 #include <stdio.h>
 

@@ -1,0 +1,190 @@
+/*
+ * The view `flame`: a flame graph in one SVG file. Each frame is a nested <svg>, which clips its
+ * label, so the picture fits any width and is whole without its script.
+ */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "report/show.h"
+#include "report/view.h"
+
+/* From flame_page.S. */
+extern const char flame_style[], flame_script[];
+
+enum {
+	HEADER = 84,
+	FOOTER = 34,
+	ROW = 20,
+	NARROWEST = 10000, /* a frame is drawn if it has one part in so many of the whole */
+	LABELLED = 60,	   /* and its label shows at first if it has one in so many */
+	MAX_TITLE = 120,
+};
+
+struct flame {
+	struct sink *sink;
+	const struct stack_tree *tree;
+	size_t depth, left_out;
+};
+
+static void add_escaped(struct strbuf *out, const char *text)
+{
+	for (; *text; text++) {
+		if (*text == '<')
+			strbuf_puts(out, "&lt;");
+		else if (*text == '>')
+			strbuf_puts(out, "&gt;");
+		else if (*text == '&')
+			strbuf_puts(out, "&amp;");
+		else
+			strbuf_putc(out, *text);
+	}
+}
+
+static double percent(const struct flame *flame, uint64_t weight)
+{
+	return 100 * (double)weight / (double)MAX(flame->tree->root.total, 1);
+}
+
+static void add_weight(const struct flame *flame, uint64_t weight)
+{
+	struct strbuf *out = &flame->sink->buf;
+	const char *unit = flame->tree->unit;
+
+	if (unit)
+		strbuf_printf(out, "%" PRIu64 "%s%s", weight, *unit ? " " : "", unit);
+	else
+		show_duration(out, weight, 0);
+}
+
+static bool is_drawn(const struct flame *flame, const struct stack_node *node)
+{
+	return node->total && node->total >= flame->tree->root.total / NARROWEST;
+}
+
+/* The category picks a range of hues, and the name a colour in it. */
+static void add_colour(struct strbuf *out, const struct function *function)
+{
+	static const struct palette {
+		const char *category;
+		unsigned int hue, hues, saturation, lightness;
+	} palettes[] = {
+		{ "kernel", 196, 22, 68, 70 }, { "syscall", 150, 24, 48, 64 },
+		{ "sched", 220, 10, 14, 76 },  { "key", 220, 10, 22, 82 },
+		{ NULL, 10, 36, 92, 66 },
+	};
+	const struct palette *palette = palettes;
+	const char *category = function ? function->category : "key";
+	uint64_t hash = function ? hash_bytes(function->name, function->name_len) : 0;
+
+	while (palette->category && !text_is(palette->category, category))
+		palette++;
+	strbuf_printf(out, "hsl(%u,%u%%,%u%%)", palette->hue + (unsigned int)(hash % palette->hues),
+		      palette->saturation, palette->lightness + (unsigned int)(hash >> 61));
+}
+
+static void add_frame(const struct flame *flame, const struct stack_node *node, uint64_t start)
+{
+	const char *name = node->function ? node->function->name : "all";
+	struct strbuf *out = &flame->sink->buf;
+	double width = percent(flame, node->total);
+
+	strbuf_printf(out,
+		      "<svg x=\"%.4f%%\" y=\"%zu\" width=\"%.4f%%\" height=\"%d\"%s "
+		      "data-start=\"%" PRIu64 "\" data-weight=\"%" PRIu64 "\"><title>",
+		      percent(flame, start), HEADER + (flame->depth - node->depth) * ROW, width,
+		      ROW, width * LABELLED < 100 ? " class=\"narrow\"" : "", start, node->total);
+	add_escaped(out, name);
+	strbuf_putc(out, '\n');
+	add_weight(flame, node->total);
+	strbuf_printf(out, ", %.2f%%; self ", width);
+	add_weight(flame, node->self);
+	strbuf_printf(out, "</title><rect width=\"100%%\" height=\"%d\" rx=\"3\" fill=\"", ROW);
+	add_colour(out, node->function);
+	strbuf_puts(out, "\"/><text x=\"5\" y=\"14\">");
+	add_escaped(out, name);
+	strbuf_puts(out, "</text></svg>\n");
+	sink_written(flame->sink);
+}
+
+static void add_frames(const struct flame *flame)
+{
+	uint64_t *starts = xcalloc(flame->depth + 2, sizeof(*starts)); /* of each depth's next */
+
+	for (const struct stack_node *node = &flame->tree->root; node;
+	     node = tree_next(node, is_drawn(flame, node))) {
+		if (is_drawn(flame, node)) {
+			add_frame(flame, node, starts[node->depth]);
+			starts[node->depth + 1] = starts[node->depth];
+		}
+		starts[node->depth] += node->total;
+	}
+	free(starts);
+}
+
+/* The title on one line, and cut if it is a whole script. */
+static void add_title(struct strbuf *out, const char *title)
+{
+	struct strbuf shown = { 0 };
+
+	while (*title && shown.len < MAX_TITLE) {
+		size_t word = strcspn(title, " \t\n"), gap = strspn(title + word, " \t\n");
+
+		show_text(&shown, title, word);
+		title += word + gap;
+		strbuf_puts(&shown, word && *title ? " " : "");
+	}
+	if (*title || shown.len > MAX_TITLE) {
+		shown.len = utf8_whole_prefix(shown.data, MIN(shown.len, MAX_TITLE));
+		strbuf_puts(&shown, "...");
+	}
+	add_escaped(out, strbuf_text(&shown));
+	strbuf_free(&shown);
+}
+
+static void add_header(const struct flame *flame, size_t height)
+{
+	const char *title = flame->tree->title ? flame->tree->title : "Flame graph";
+	struct strbuf *out = &flame->sink->buf;
+
+	strbuf_printf(out,
+		      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%zu\">\n"
+		      "<style>\n%s</style>\n"
+		      "<rect id=\"paper\" width=\"100%%\" height=\"100%%\"/>\n"
+		      "<svg x=\"1%%\" width=\"70%%\"><text id=\"title\" y=\"30\">",
+		      height, flame_style);
+	add_title(out, title);
+	strbuf_puts(out, "</text><text class=\"note\" y=\"52\">");
+	add_weight(flame, flame->tree->root.total);
+	strbuf_puts(out, " in all");
+	if (flame->left_out)
+		strbuf_printf(out, "; frames under %g%% are not drawn (%zu)", 100.0 / NARROWEST,
+			      flame->left_out);
+	strbuf_puts(out,
+		    "</text></svg>\n"
+		    "<foreignObject x=\"74%\" y=\"10\" width=\"25%\" height=\"32\">"
+		    "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" "
+		    "placeholder=\"Search (press /)\"/></foreignObject>\n"
+		    "<text id=\"matched\" class=\"note\" x=\"99%\" y=\"58\"/>\n");
+}
+
+void flame_draw(struct sink *sink, const struct stack_tree *tree)
+{
+	struct flame flame = { .sink = sink, .tree = tree };
+	size_t bottom;
+
+	vec_each(node, &tree->nodes) {
+		if (is_drawn(&flame, *node))
+			flame.depth = MAX(flame.depth, (*node)->depth);
+		else
+			flame.left_out += (*node)->total > 0;
+	}
+	bottom = HEADER + (flame.depth + 1) * ROW;
+	add_header(&flame, bottom + FOOTER);
+	strbuf_puts(&sink->buf, "<svg id=\"frames\" x=\"1%\" width=\"98%\">\n");
+	add_frames(&flame);
+	strbuf_printf(&sink->buf,
+		      "</svg>\n<text id=\"details\" class=\"note\" x=\"1%%\" y=\"%zu\"/>\n"
+		      "<script><![CDATA[\n%s]]></script>\n</svg>\n",
+		      bottom + 22, flame_script);
+}

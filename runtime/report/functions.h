@@ -1,0 +1,37 @@
+/* The functions that a view has met, each once. A zeroed struct is empty. */
+#pragma once
+
+#include "base/hash.h"
+#include "base/strbuf.h"
+#include "base/vec.h"
+#include "tracefile/events.h"
+
+/* Its strings are safe to print. */
+struct function {
+	const char *name;
+	const char *category; /* empty for none */
+	size_t name_len;
+	size_t index;			 /* in the order that they were met */
+	const struct function *namesake; /* the first that was met of this name; often itself */
+	bool shares_name;
+};
+
+struct functions {
+	VEC(const struct function *) by_key;
+	struct hash by_label, by_name;
+	struct arena arena;
+	struct strbuf scratch;
+};
+
+NEVER_NULL const struct function *functions_add(struct functions *functions,
+						const struct trace_label *label);
+
+static inline const struct function *functions_find(struct functions *functions,
+						    const struct trace_label *label)
+{
+	if (label->key < functions->by_key.n && functions->by_key.v[label->key])
+		return functions->by_key.v[label->key];
+	return functions_add(functions, label);
+}
+
+void functions_free(struct functions *functions);

@@ -1,0 +1,92 @@
+/* Names, times and arguments as the views write them. */
+#include "report/show.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "tracefile/json.h"
+
+/* Beside the controls: what ends a line in Unicode, reorders one, or may not be in XML. */
+static bool is_shown(uint32_t code)
+{
+	return code >= ' ' && !(code >= 0x7f && code < 0xa0) &&
+	       !(code >= 0x2028 && code <= 0x202e) && !(code >= 0x2066 && code <= 0x2069) &&
+	       code != 0xfffe && code != 0xffff;
+}
+
+void show_text(struct strbuf *out, const char *text, size_t len)
+{
+	for (size_t at = 0, step; at < len; at += step) {
+		uint32_t code;
+
+		step = utf8_decode(text + at, len - at, &code);
+		if (step && is_shown(code)) {
+			strbuf_add(out, text + at, step);
+		} else {
+			strbuf_printf(out, "\\x%02x", (unsigned char)text[at]);
+			step = 1;
+		}
+	}
+}
+
+void show_fixed(struct strbuf *out, uint64_t value, unsigned int decimals, size_t width)
+{
+	char digits[32];
+	size_t at = sizeof(digits);
+
+	for (unsigned int place = 0; value || place <= decimals; place++, value /= 10) {
+		if (place && place == decimals)
+			digits[--at] = '.';
+		digits[--at] = (char)('0' + value % 10);
+	}
+	strbuf_fill(out, ' ', width - MIN(width, sizeof(digits) - at));
+	strbuf_add(out, digits + at, sizeof(digits) - at);
+}
+
+void show_duration(struct strbuf *out, uint64_t ns, size_t width)
+{
+	const char *unit = ns >= SECOND ? " s" : ns >= MILLISECOND ? " ms" : " us";
+	uint64_t thousandth = ns >= SECOND ? MILLISECOND : ns >= MILLISECOND ? 1000 : 1;
+
+	show_fixed(out, ns / thousandth, 3, width - MIN(width, strlen(unit)));
+	strbuf_puts(out, unit);
+}
+
+void show_args(struct strbuf *out, const struct trace_event *event)
+{
+	struct strbuf members = { 0 }, text = { 0 };
+	struct json_value key, value;
+	struct json json;
+
+	if (!event->args_len)
+		return;
+	strbuf_add(&members, event->args, event->args_len);
+	strbuf_putc(&members, '}');
+	json = json_over(strbuf_text(&members), members.len);
+	for (bool first = true; json_member(&json, first, &key) && json_value(&json, &value);
+	     first = false) {
+		strbuf_puts(out, first ? "" : ", ");
+		text.len = 0;
+		/* argstr is itself a list of arguments. */
+		if (json_is(&key, "argstr") && value.kind == JSON_STRING) {
+			json_add_text(&text, &value);
+		} else {
+			json_add_text(&text, &key);
+			strbuf_putc(&text, '=');
+			json_add_compact(&text, &value);
+		}
+		show_text(out, text.data, text.len);
+	}
+	strbuf_free(&members);
+	strbuf_free(&text);
+}
+
+void show_thread(struct strbuf *column, const char *name, uint32_t tid)
+{
+	struct strbuf shown = { 0 };
+
+	if (name)
+		show_text(&shown, name, strlen(name));
+	column->len = 0;
+	strbuf_printf(column, "%16s-%-8u", name ? strbuf_text(&shown) : "<...>", tid);
+	strbuf_free(&shown);
+}

@@ -1,0 +1,423 @@
+/* Gives a file's events their meaning: their threads, labels and arguments. */
+#include "tracefile/source.h"
+
+#include "base/text.h"
+
+/* Ids that are no 32-bit numbers, and tracks of asynchronous events, are numbered from here. */
+#define FIRST_MADE_UP_ID (1U << 24)
+/* An id that an earlier file has used grows by this, so that its last digits stay. */
+#define ID_STEP 100000000U
+#define ESTIMATED "\"estimated\":true"
+
+enum {
+	EVENTS_PER_UPDATE = 4096
+};
+
+struct thread {
+	uint32_t pid, tid;		 /* in the file, and after the survey in the report */
+	const char *name, *process_name; /* to announce at the start */
+	bool is_named, has_events;
+	bool skips_name; /* its first thread_name is the one that is announced */
+	int64_t now;
+	int64_t slice_time, slice_length; /* of the last B, E or X; the length is -1 for no X */
+};
+
+/* Labels */
+
+static void add_spelling(struct strbuf *out, const struct json_value *value)
+{
+	strbuf_add(out, value->text, value->kind ? value->len : 0);
+	strbuf_putc(out, (char)value->kind);
+}
+
+static const char *text_of(struct catalogue *catalogue, const char *prefix,
+			   const struct json_value *value, const struct json_value *suffix)
+{
+	struct strbuf *text = &catalogue->scratch;
+
+	text->len = 0;
+	strbuf_puts(text, prefix);
+	json_add_text(text, value);
+	if (suffix && suffix->kind) {
+		strbuf_putc(text, ' ');
+		json_add_text(text, suffix);
+	}
+	return arena_strdup(&catalogue->arena, strbuf_text(text));
+}
+
+/* A counter's id is part of its name. */
+static struct trace_label label_of(struct catalogue *catalogue, const struct raw_event *raw)
+{
+	const struct json_value *id = raw->phase == 'C' ? &raw->id : NULL;
+	struct strbuf *spelling = &catalogue->scratch;
+	void **slot;
+
+	spelling->len = 0;
+	add_spelling(spelling, &raw->name);
+	add_spelling(spelling, &raw->category);
+	if (id)
+		add_spelling(spelling, id);
+	slot = hash_slot(&catalogue->labels, spelling->data, spelling->len);
+	if (!*slot) {
+		struct trace_label *label = arena_new(&catalogue->arena, struct trace_label);
+
+		label->name = text_of(catalogue, "", &raw->name, id);
+		if (raw->category.kind)
+			label->category = text_of(catalogue, "", &raw->category, NULL);
+		label->key = catalogue->labels.count;
+		*slot = label;
+	}
+	return *(struct trace_label *)*slot;
+}
+
+/* Threads */
+
+static bool is_async(char phase)
+{
+	return phase == 'b' || phase == 'e' || phase == 'n' || phase == 'S' || phase == 'F';
+}
+
+/* The id for what the scratch buffer spells. */
+static uint32_t made_up_id(struct source *source)
+{
+	const struct strbuf *spelling = &source->catalogue->scratch;
+	void **slot = hash_slot(&source->made_up_ids, spelling->data, spelling->len);
+
+	if (!*slot)
+		*slot = (void *)(FIRST_MADE_UP_ID + source->made_up_ids.count);
+	return (uintptr_t)*slot;
+}
+
+static bool read_id(const struct json_value *value, uint32_t *id)
+{
+	int64_t number;
+
+	if (!value->kind)
+		return true;
+	if (!json_scaled(value, 0, &number) || number < 0 || number > UINT32_MAX)
+		return false;
+	*id = number;
+	return true;
+}
+
+static uint32_t id_for(struct source *source, uint32_t pid, const struct json_value *first,
+		       const struct json_value *second)
+{
+	struct strbuf *spelling = &source->catalogue->scratch;
+
+	spelling->len = 0;
+	strbuf_add(spelling, &pid, sizeof(pid));
+	add_spelling(spelling, first);
+	if (second)
+		add_spelling(spelling, second);
+	return made_up_id(source);
+}
+
+/* Without a tid an event is on the main thread. Asynchronous ones of one id have a thread. */
+static struct thread *thread_of(struct source *source, const struct raw_event *raw)
+{
+	struct trace_event ids = { 0 };
+	bool has_plain_pid = read_id(&raw->pid, &ids.pid), has_plain_tid;
+	size_t known = source->threads.states.count;
+	struct thread *thread;
+
+	if (!has_plain_pid)
+		ids.pid = id_for(source, 0, &raw->pid, NULL);
+	ids.tid = ids.pid;
+	has_plain_tid = read_id(&raw->tid, &ids.tid);
+	if (is_async(raw->phase))
+		ids.tid = id_for(source, ids.pid, &raw->category, &raw->id);
+	else if (!has_plain_tid)
+		ids.tid = id_for(source, ids.pid, &raw->tid, NULL);
+	thread = thread_table_get(&source->threads, &ids, sizeof(*thread));
+	if (source->threads.states.count == known)
+		return thread;
+
+	*thread = (struct thread){ ids.pid, ids.tid, .now = INT64_MIN, .slice_time = INT64_MIN };
+	if (is_async(raw->phase))
+		thread->name = text_of(source->catalogue, "async ", &raw->name, NULL);
+	else if (!has_plain_tid)
+		thread->name = text_of(source->catalogue, "", &raw->tid, NULL);
+	if (!has_plain_pid)
+		thread->process_name = text_of(source->catalogue, "", &raw->pid, NULL);
+	return thread;
+}
+
+static void renumber(struct source *source, struct hash *numbers, uint32_t *id)
+{
+	struct catalogue *catalogue = source->catalogue;
+	void **number = hash_slot(numbers, id, sizeof(*id));
+
+	if (!*number) {
+		uint32_t spare = *id;
+
+		while (hash_get(&catalogue->ids, &spare, sizeof(spare)))
+			spare = spare <= UINT32_MAX - ID_STEP ? spare + ID_STEP
+							      : spare % ID_STEP + 1;
+		source->is_renumbered |= spare != *id && *id && *id < FIRST_MADE_UP_ID;
+		*number = arena_copy(&catalogue->arena, &spare, sizeof(spare));
+		*hash_slot(&catalogue->ids, &spare, sizeof(spare)) = *number;
+	}
+	*id = *(uint32_t *)*number;
+}
+
+/* Viewers know a thread by its tid alone, so no id may stand for two things. */
+static void claim_ids(struct source *source)
+{
+	struct hash numbers = { 0 };
+
+	hash_each(entry, &source->threads.states) {
+		struct thread *thread = entry->value;
+
+		renumber(source, &numbers, &thread->pid);
+		renumber(source, &numbers, &thread->tid);
+	}
+	hash_free(&numbers);
+}
+
+/* Kinds */
+
+/* False for an event that no view shows. A name's event gets that name as its own. */
+static bool find_kind(struct raw_event *raw, enum trace_kind *kind)
+{
+	switch (raw->phase) {
+	case 'B':
+	case 'X':
+	case 'b':
+	case 'S':
+		*kind = TRACE_BEGIN;
+		return true;
+	case 'E':
+	case 'e':
+	case 'F':
+		*kind = TRACE_END;
+		return true;
+	case 'i':
+	case 'I':
+	case 'R':
+	case 'n':
+		*kind = TRACE_INSTANT;
+		return true;
+	case 'C':
+		*kind = TRACE_COUNTER;
+		return true;
+	case 'M':
+		*kind = json_is(&raw->name, "thread_name") ? TRACE_THREAD_NAME : TRACE_PROCESS_NAME;
+		if (*kind == TRACE_PROCESS_NAME && !json_is(&raw->name, "process_name"))
+			return false;
+		raw->name = json_find(&raw->args, "name");
+		return raw->name.kind;
+	default:
+		return false;
+	}
+}
+
+/* The survey */
+
+static void note_left_out(struct source *source, char phase)
+{
+	size_t count = strlen(source->other_phases);
+
+	if (phase == 'M')
+		return;
+	source->left_out++;
+	if (count + 1 < sizeof(source->other_phases) && !strchr(source->other_phases, phase))
+		source->other_phases[count] = phase;
+}
+
+/* An X that shares its time with another slice's event is in order only inside a longer X. */
+static void check_order(struct source *source, struct thread *thread, const struct raw_event *raw,
+			bool is_slice)
+{
+	int64_t length = raw->phase != 'X' ? -1 : raw->duration < 0 ? INT64_MAX : raw->duration;
+
+	source->is_disordered |= raw->time < thread->now;
+	thread->now = raw->time;
+	if (!is_slice)
+		return;
+	if (raw->time == thread->slice_time && MAX(length, thread->slice_length) >= 0)
+		source->is_disordered |= length < 0 || length >= thread->slice_length;
+	thread->slice_time = raw->time;
+	thread->slice_length = length;
+}
+
+static void note_gap(struct source *source, const struct raw_event *raw)
+{
+	struct json_value count = json_find(&raw->args, "count");
+	int64_t lost;
+
+	if (json_scaled(&count, 0, &lost) && lost > 0)
+		source->marked_losses += lost;
+}
+
+static void survey_event(struct source *source, struct raw_event *raw)
+{
+	enum trace_kind kind;
+	struct thread *thread;
+
+	if (!find_kind(raw, &kind)) {
+		note_left_out(source, raw->phase);
+		return;
+	}
+	thread = thread_of(source, raw);
+	if (kind == TRACE_THREAD_NAME && !thread->is_named) {
+		thread->is_named = true;
+		thread->skips_name = thread->has_events;
+		if (thread->has_events)
+			thread->name = text_of(source->catalogue, "", &raw->name, NULL);
+	}
+	if (raw->phase == 'M')
+		return;
+	thread->has_events = true;
+	check_order(source, thread, raw, kind == TRACE_BEGIN || kind == TRACE_END);
+	source->first = MIN(source->first, raw->time);
+	source->last = MAX(source->last, raw->time + MAX(raw->duration, 0));
+	if (kind == TRACE_INSTANT && raw->category.kind && json_is(&raw->category, "etr") &&
+	    json_is(&raw->name, "lost events"))
+		note_gap(source, raw);
+}
+
+static void show_progress(const struct source *source, uint64_t events, struct progress *progress)
+{
+	const struct input *input = &source->document.input;
+
+	if (events % EVENTS_PER_UPDATE == 0)
+		progress_update(progress, input_progress(input) >> 20, input->size >> 20);
+}
+
+bool source_survey(struct source *source, const char *path, struct catalogue *catalogue,
+		   struct progress *progress)
+{
+	enum read_result result;
+	struct raw_event raw;
+
+	*source = (struct source){ .catalogue = catalogue, .first = INT64_MAX, .last = INT64_MIN };
+	if (!document_open(&source->document, path))
+		return false;
+	while ((result = document_next(&source->document, &raw)) == READ_EVENT) {
+		survey_event(source, &raw);
+		show_progress(source, ++source->events, progress);
+	}
+	if (source->first > source->last)
+		source->first = source->last = 0;
+	claim_ids(source);
+	return result == READ_END;
+}
+
+/* Items */
+
+/* The writer puts `estimated` last. */
+static void read_args(struct source *source, const struct raw_event *raw, struct trace_event *event)
+{
+	const size_t mark = strlen(ESTIMATED);
+	const char *args;
+	size_t len;
+
+	if (raw->args.kind != JSON_OBJECT || raw->phase == 'M')
+		return;
+	source->args.len = 0;
+	json_add_compact(&source->args, &raw->args);
+	args = source->args.data + 1;
+	len = source->args.len - 2;
+	event->estimated = len >= mark && memcmp(args + len - mark, ESTIMATED, mark) == 0 &&
+			   (len == mark || args[len - mark - 1] == ',');
+	event->args = args;
+	event->args_len = event->estimated ? len - MIN(len, mark + 1) : len;
+}
+
+static bool make_item(struct source *source, struct raw_event *raw)
+{
+	struct item *item = &source->streamed;
+	enum trace_kind kind;
+	struct thread *thread;
+
+	if (!find_kind(raw, &kind))
+		return false;
+	thread = thread_of(source, raw);
+	if (kind == TRACE_THREAD_NAME && thread->skips_name) {
+		thread->skips_name = false;
+		return false;
+	}
+	*item = (struct item){
+		.event = { kind, thread->pid, thread->tid,
+			   .label = label_of(source->catalogue, raw) },
+		.end = ITEM_OPEN,
+	};
+	if (raw->phase != 'M')
+		item->event.time = MAX(raw->time, source->first) + source->shift;
+	if (raw->phase == 'X')
+		item->end = raw->duration < 0 ? ITEM_ENDLESS : item->event.time + raw->duration;
+	read_args(source, raw, &item->event);
+	return true;
+}
+
+/* A file that is still being written is read no further than the survey went. */
+static enum read_result stream_item(struct source *source)
+{
+	struct raw_event raw;
+
+	while (source->events) {
+		enum read_result result = document_next(&source->document, &raw);
+
+		source->events--;
+		if (result != READ_EVENT || make_item(source, &raw))
+			return result;
+	}
+	return READ_END;
+}
+
+static void announce(struct trace_consumer *out, const struct thread *thread, enum trace_kind kind,
+		     const char *name)
+{
+	if (name)
+		out->event(out, &(struct trace_event){ kind, thread->pid, thread->tid,
+						       .label.name = name });
+}
+
+bool source_start(struct source *source, struct trace_consumer *out, struct progress *progress)
+{
+	enum read_result result;
+
+	hash_each(entry, &source->threads.states) {
+		const struct thread *thread = entry->value;
+
+		announce(out, thread, TRACE_PROCESS_NAME, thread->process_name);
+		announce(out, thread, TRACE_THREAD_NAME, thread->name);
+	}
+	document_rewind(&source->document);
+	if (!source->is_disordered)
+		return true;
+	while ((result = stream_item(source)) == READ_EVENT) {
+		sorter_add(&source->sorter, &source->streamed);
+		show_progress(source, source->events, progress);
+	}
+	sorter_sort(&source->sorter);
+	return result == READ_END;
+}
+
+enum read_result source_next(struct source *source)
+{
+	if (source->is_disordered) {
+		source->item = sorter_next(&source->sorter);
+		return source->item ? READ_EVENT : READ_END;
+	}
+	source->item = &source->streamed;
+	return stream_item(source);
+}
+
+void source_close(struct source *source)
+{
+	document_close(&source->document);
+	thread_table_free(&source->threads, NULL);
+	hash_free(&source->made_up_ids);
+	strbuf_free(&source->args);
+	sorter_free(&source->sorter);
+}
+
+void catalogue_free(struct catalogue *catalogue)
+{
+	hash_free(&catalogue->labels);
+	hash_free(&catalogue->ids);
+	arena_free(&catalogue->arena);
+	strbuf_free(&catalogue->scratch);
+}
