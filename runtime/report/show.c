@@ -86,6 +86,8 @@ void show_thread(struct strbuf *column, const char *name, uint32_t tid)
 
 	if (name)
 		show_text(&shown, name, strlen(name));
+	if (shown.len > 16)
+		shown.len = utf8_whole_prefix(shown.data, 16);
 	column->len = 0;
 	strbuf_printf(column, "%16s-%-8u", name ? strbuf_text(&shown) : "<...>", tid);
 	strbuf_free(&shown);

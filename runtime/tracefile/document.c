@@ -33,61 +33,99 @@ static bool read_time(struct json *json, const struct json_value *value, int64_t
 	       refuse(json, value->text, "expected a time in microseconds, within 126 years of 0");
 }
 
-struct unchecked {
-	struct json_value phase, time, duration, other;
+#define KEY(name, field) { "\"" name "\":", sizeof(name) + 2, offsetof(struct raw_event, field) }
+
+/* The first so many have strings or numbers, and are in the order that etr writes them. */
+#define USUAL_KEYS 6
+
+static const struct key {
+	char spelling[sizeof(uint64_t)];
+	unsigned int len;
+	size_t offset;
+} keys[] = {
+	KEY("name", name), KEY("cat", category), KEY("ph", ph),	  KEY("ts", ts), KEY("pid", pid),
+	KEY("tid", tid),   KEY("args", args),	 KEY("dur", dur), KEY("id", id), KEY("id2", id),
 };
 
-static struct json_value *place_of(struct raw_event *event, struct unchecked *rest,
-				   const struct json_value *key)
+static struct json_value *field_of(struct raw_event *event, const struct key *key)
 {
-	if (json_is(key, "name"))
-		return &event->name;
-	if (json_is(key, "cat"))
-		return &event->category;
-	if (json_is(key, "ph"))
-		return &rest->phase;
-	if (json_is(key, "ts"))
-		return &rest->time;
-	if (json_is(key, "pid"))
-		return &event->pid;
-	if (json_is(key, "tid"))
-		return &event->tid;
-	if (json_is(key, "args"))
-		return &event->args;
-	if (json_is(key, "dur"))
-		return &rest->duration;
-	return json_is(key, "id") || json_is(key, "id2") ? &event->id : &rest->other;
+	return (struct json_value *)((char *)event + key->offset);
+}
+
+static struct json_value *field_named(struct raw_event *event, const struct json_value *name)
+{
+	for (const struct key *key = keys; key < keys + ARRAY_SIZE(keys); key++)
+		if (name->len + 3 == key->len &&
+		    memcmp(name->text, key->spelling + 1, name->len) == 0)
+			return field_of(event, key);
+	return &event->other;
+}
+
+static bool is_at_key(const char *at, const struct key *key)
+{
+	uint64_t text, wanted;
+
+	memcpy(&text, at, sizeof(text));
+	memcpy(&wanted, key->spelling, sizeof(wanted));
+	return (text ^ wanted) << (64 - 8 * key->len) == 0;
+}
+
+/* Most of a report's time goes here: the first members of an event that is laid out as etr's are.
+ */
+static bool read_usual_members(struct json *json, struct raw_event *event)
+{
+	const char *start = json->at, *next = start, *done = start;
+
+#pragma GCC unroll 8
+	for (const struct key *key = keys; key < keys + USUAL_KEYS; key++) {
+		const char *end;
+
+		if (!is_at_key(next, key))
+			continue;
+		end = json_plain_value(next + key->len, field_of(event, key));
+		if (!end)
+			break;
+		done = end;
+		if (*end != ',')
+			break;
+		next = end + 1;
+	}
+	json->at = done;
+	return done != start;
 }
 
 /* False also for `{}`, with which many producers end their list. */
 static bool read_event(struct json *json, struct raw_event *event)
 {
-	static const struct raw_event blank = { .duration = -1 };
-	struct unchecked rest = { 0 };
 	const char *start = json->at;
 	struct json_value key;
-	bool is_empty = true;
+	bool is_empty;
 
 	if (!json_take(json, '{'))
 		return json_fail(json, "expected an event, which is an object");
-	*event = blank;
+
+#pragma GCC unroll 16
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		field_of(event, &keys[i])->kind = JSON_ABSENT;
 	json->depth++;
-	for (; json_member(json, is_empty, &key); is_empty = false)
-		json_value(json, place_of(event, &rest, &key));
+	for (is_empty = !read_usual_members(json, event); json_member(json, is_empty, &key);
+	     is_empty = false)
+		json_value(json, field_named(event, &key));
 	json->depth--;
 	if (json->fault || is_empty)
 		return false;
-	if (rest.phase.kind != JSON_STRING || !rest.phase.len)
+	if (event->ph.kind != JSON_STRING || !event->ph.len)
 		return refuse(json, start, "the event has no \"ph\" to tell its kind");
-	event->phase = rest.phase.text[0];
+	event->phase = event->ph.text[0];
+	event->duration = -1;
 	if (event->phase == 'M')
 		return true;
-	if (!rest.time.kind)
+	if (!event->ts.kind)
 		return refuse(json, start, "the event has no \"ts\" to tell its time");
-	if (event->phase == 'X' && rest.duration.kind &&
-	    !read_time(json, &rest.duration, &event->duration))
+	if (event->phase == 'X' && event->dur.kind &&
+	    !read_time(json, &event->dur, &event->duration))
 		return false;
-	return read_time(json, &rest.time, &event->time);
+	return read_time(json, &event->ts, &event->time);
 }
 
 /* The format lets a program that cannot finish its list leave a last comma, and no `]`. */
@@ -223,14 +261,14 @@ static bool step(struct document *document, struct raw_event *event)
 	return false;
 }
 
-static bool read_more(struct document *document, struct json from)
+static bool read_more(struct document *document, const char *from, unsigned int depth)
 {
 	struct strbuf *window = &document->input.window;
 
-	if (!input_slide(&document->input, from.at ? from.at - window->data : 0))
+	if (!input_slide(&document->input, from ? from - window->data : 0))
 		return false;
 	document->json = json_over(window->data, window->len);
-	document->json.depth = from.depth;
+	document->json.depth = depth;
 	return true;
 }
 
@@ -246,10 +284,11 @@ static enum read_result run_out(struct document *document)
 
 enum read_result document_next(struct document *document, struct raw_event *event)
 {
-	if (!document->json.at && !read_more(document, document->json))
+	if (!document->json.at && !read_more(document, NULL, 0))
 		return READ_FAILED;
 	for (;;) {
-		const struct json from = document->json;
+		const char *from = document->json.at;
+		unsigned int depth = document->json.depth;
 		enum document_place place = document->place;
 
 		if (step(document, event))
@@ -263,7 +302,7 @@ enum read_result document_next(struct document *document, struct raw_event *even
 		document->place = place;
 		if (document->input.has_ended)
 			return run_out(document);
-		if (!read_more(document, from))
+		if (!read_more(document, from, depth))
 			return READ_FAILED;
 	}
 }

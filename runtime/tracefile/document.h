@@ -11,9 +11,10 @@
 /* Its spans are valid until the next event is read. */
 struct raw_event {
 	char phase;
-	int64_t time;	  /* nanoseconds; 0 in metadata */
+	int64_t time;	  /* nanoseconds; not set in metadata */
 	int64_t duration; /* of an X; negative if it never ended */
 	struct json_value name, category, pid, tid, id, args;
+	struct json_value ph, ts, dur, other; /* as they are written */
 };
 
 enum document_place {

@@ -101,7 +101,7 @@ bool input_slide(struct input *input, size_t used)
 	input->passed += used;
 	got = gzread(input->file, strbuf_reserve(window, wanted), wanted);
 	window->len += MAX(got, 0);
-	strbuf_text(window);
+	memset(strbuf_reserve(window, sizeof(uint64_t)), 0, sizeof(uint64_t));
 	input->has_ended = got < (int)wanted;
 	gzerror(input->file, &status);
 	input->is_cut = status == Z_BUF_ERROR;

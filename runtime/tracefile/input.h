@@ -7,7 +7,7 @@ struct input {
 	const char *name; /* for messages */
 	struct gzFile_s *file;
 	uint64_t size;	      /* on disk */
-	struct strbuf window; /* with a NUL after it */
+	struct strbuf window; /* with a word of NULs after it */
 	uint64_t passed;      /* the bytes before the window */
 	bool has_ended;
 	bool is_cut; /* the gzip stream stops short */

@@ -36,12 +36,10 @@ static bool scan_escape(struct json *json)
 
 static inline bool scan_string(struct json *json, struct json_value *value)
 {
-	static const bool stops[256] = { [0 ... 0x1f] = true, ['"'] = true, ['\\'] = true };
 	const char *start = json->at + 1, *at = start;
 
 	for (;; at = json->at) {
-		while (!stops[(unsigned char)*at])
-			at++;
+		at = json_plain_run(at);
 		json->at = at + 1;
 		if (*at == '"')
 			break;
@@ -53,7 +51,7 @@ static inline bool scan_string(struct json *json, struct json_value *value)
 		if (!scan_escape(json))
 			return false;
 	}
-	*value = (struct json_value){ JSON_STRING, start, at - start };
+	*value = (struct json_value){ .kind = JSON_STRING, .text = start, .len = at - start };
 	return true;
 }
 
@@ -131,9 +129,13 @@ bool json_value(struct json *json, struct json_value *value)
 		return false;
 
 	char first = json_peek(json);
-	const char *start = json->at;
+	const char *start = json->at, *end = json_plain_value(start, value);
 	enum json_kind kind = JSON_BOOLEAN;
 
+	if (end) {
+		json->at = end;
+		return true;
+	}
 	if (first == '"')
 		return scan_string(json, value);
 	if (is_digit(first) || first == '-') {
@@ -148,7 +150,7 @@ bool json_value(struct json *json, struct json_value *value)
 	} else {
 		scan_word(json, first == 't' ? "true" : "false");
 	}
-	*value = (struct json_value){ kind, start, json->at - start };
+	*value = (struct json_value){ .kind = kind, .text = start, .len = json->at - start };
 	return !json->fault;
 }
 
@@ -203,11 +205,11 @@ static const char *add_unicode_escape(struct strbuf *out, const char *at)
 
 void json_add_text(struct strbuf *out, const struct json_value *value)
 {
-	const char *at = value->text, *end, *escape;
-
 	if (value->kind == JSON_ABSENT)
 		return;
-	end = at + value->len;
+
+	const char *at = value->text, *end = at + value->len, *escape;
+
 	while (value->kind == JSON_STRING && (escape = memchr(at, '\\', end - at))) {
 		strbuf_add(out, at, escape - at);
 		if (escape[1] == 'u') {
@@ -243,23 +245,6 @@ void json_add_compact(struct strbuf *out, const struct json_value *value)
 	strbuf_add(out, run, end - run);
 }
 
-/* The usual number: a few digits, and no more decimals than are wanted. */
-static bool scale_plain(const struct json_value *value, unsigned int decimals, int64_t *out)
-{
-	const char *at = value->text, *end = at + value->len;
-	int64_t number = 0;
-
-	if (!value->len || value->len + decimals > 18 || !is_digit(*at))
-		return false;
-	for (; at < end && is_digit(*at); at++)
-		number = number * 10 + (*at - '0');
-	at += at < end && *at == '.';
-	for (; decimals; decimals--)
-		number = number * 10 + (at < end && is_digit(*at) ? *at++ - '0' : 0);
-	*out = number;
-	return at == end;
-}
-
 /* A long double has 64 bits of precision, so a clock's nanoseconds stay exact. */
 bool json_scaled(const struct json_value *value, unsigned int decimals, int64_t *out)
 {
@@ -268,8 +253,13 @@ bool json_scaled(const struct json_value *value, unsigned int decimals, int64_t 
 
 	if (value->kind != JSON_NUMBER && value->kind != JSON_STRING)
 		return false;
-	if (scale_plain(value, decimals, out))
-		return true;
+	if (value->is_plain && value->decimals <= decimals) {
+		uint64_t factor = 1;
+
+		for (unsigned int i = value->decimals; i < decimals; i++)
+			factor *= 10;
+		return !__builtin_mul_overflow(value->digits, factor, out);
+	}
 	number = strtold(value->text, &end);
 	while (decimals--)
 		number *= 10;

@@ -25,9 +25,13 @@ enum json_kind {
 };
 
 struct json_value {
-	enum json_kind kind;
-	const char *text; /* of a string, without its quotes */
+	enum json_kind kind; /* an absent value has nothing else */
+	const char *text;    /* of a string, without its quotes */
 	size_t len;
+	/* Of a short number with no sign or exponent: its digits, and how many are decimals. */
+	bool is_plain;
+	uint8_t decimals;
+	uint64_t digits;
 };
 
 /* @text[@len] must be a NUL. */
@@ -60,6 +64,47 @@ static inline bool json_take(struct json *json, char c)
 	return true;
 }
 
+static inline const char *json_plain_run(const char *at)
+{
+	static const bool stops[256] = { [0 ... 0x1f] = true, ['"'] = true, ['\\'] = true };
+
+	while (!stops[(unsigned char)*at])
+		at++;
+	return at;
+}
+
+static inline const char *json_add_digits(const char *at, uint64_t *digits)
+{
+	for (unsigned int digit; (digit = *at - '0') < 10; at++)
+		*digits = *digits * 10 + digit;
+	return at;
+}
+
+/* A quick way for a string without escapes, or a plain number. Returns its end, or else NULL. */
+__attribute__((always_inline)) static inline const char *json_plain_value(const char *at,
+									  struct json_value *value)
+{
+	const char *point, *end;
+	uint64_t digits = 0;
+
+	if (*at == '"') {
+		end = json_plain_run(at + 1);
+		*value = (struct json_value){ .kind = JSON_STRING,
+					      .text = at + 1,
+					      .len = end - at - 1 };
+		return *end == '"' ? end + 1 : NULL;
+	}
+	end = point = json_add_digits(at, &digits);
+	if (*point == '.')
+		end = json_add_digits(point + 1, &digits);
+	if (point == at || end == point + 1 || (*at == '0' && point > at + 1) || end - at > 19 ||
+	    (*end != ',' && *end != '}'))
+		return NULL;
+	*value = (struct json_value){ JSON_NUMBER, at, end - at, true, end - point - (end > point),
+				      digits };
+	return end;
+}
+
 /* Keeps the first fault. Returns false. */
 bool json_fail(struct json *json, const char *cause);
 /* Reads and checks one whole value. */
@@ -70,7 +115,8 @@ bool json_member(struct json *json, bool is_first, struct json_value *key);
 /* Compares a string as it is written, escapes and all. */
 static inline bool json_is(const struct json_value *string, const char *text)
 {
-	return string->len == strlen(text) && memcmp(string->text, text, strlen(text)) == 0;
+	return string->kind == JSON_STRING && string->len == strlen(text) &&
+	       memcmp(string->text, text, strlen(text)) == 0;
 }
 
 /* Appends what a string means, with U+FFFD for a NUL. Any other value is appended as written. */

@@ -26,7 +26,8 @@ struct thread {
 
 static void add_spelling(struct strbuf *out, const struct json_value *value)
 {
-	strbuf_add(out, value->text, value->kind ? value->len : 0);
+	if (value->kind)
+		strbuf_add(out, value->text, value->len);
 	strbuf_putc(out, (char)value->kind);
 }
 
@@ -272,7 +273,7 @@ static void survey_event(struct source *source, struct raw_event *raw)
 	check_order(source, thread, raw, kind == TRACE_BEGIN || kind == TRACE_END);
 	source->first = MIN(source->first, raw->time);
 	source->last = MAX(source->last, raw->time + MAX(raw->duration, 0));
-	if (kind == TRACE_INSTANT && raw->category.kind && json_is(&raw->category, "etr") &&
+	if (kind == TRACE_INSTANT && json_is(&raw->category, "etr") &&
 	    json_is(&raw->name, "lost events"))
 		note_gap(source, raw);
 }
