@@ -210,6 +210,7 @@ struct plan_site {
 	uint64_t function;    /* the same number at a function's entry and all its exits */
 	uint32_t block;	      /* which of the script's blocks */
 	bool counted;	      /* the one site that stands for its probe in `Attached N probes` */
+	uint32_t every_call;  /* the record of a trace() here that passes over no call, or 0 */
 	struct etr_site row;
 };
 

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "symbols/kallsyms.h"
 #include "symbols/symbolize.h"
-#include "tracer/news.h"
+#include "tracer/opening.h"
 
 /* A program maps most of its files as it starts, so the gaps begin short and grow. */
 #define FIRST_GAP (MILLISECOND / 2)
@@ -28,6 +28,7 @@ struct names {
 	struct kallsyms *kernel;
 	struct symbolizer *user; /* NULL if the plan holds no user address */
 	struct news news;
+	struct opening opening;
 	int news_fd; /* negative if the programs give addresses, and never places */
 	VEC(struct paired_frame) pairs;
 	struct hash pair_numbers;
@@ -204,6 +205,7 @@ void names_free(struct names *names)
 {
 	if (!names)
 		return;
+	opening_release(&names->opening);
 	news_close(&names->news);
 	vec_free(&names->pairs);
 	hash_free(&names->pair_numbers);
@@ -236,6 +238,18 @@ void names_prepare(struct names *names, const pid_t *targets, size_t count)
 	}
 	if (names->news_fd >= 0)
 		places_prepare_probed(&names->news.places, count ? targets[0] : 0);
+}
+
+void names_begin(struct names *names, struct timeline_options *timeline)
+{
+	struct etr_walks *walks = stores_memory(names->stores, "etr_walks");
+
+	if (!walks || names->news_fd < 0)
+		return;
+	walks->began = clock_now();
+	names->opening.news = &names->news;
+	timeline->calls_open = opening_calls;
+	timeline->context = &names->opening;
 }
 
 uint64_t names_refresh(struct names *names)

@@ -3,6 +3,7 @@
 
 #include "kernel/stores.h"
 #include "output/printer.h"
+#include "tracer/timeline.h"
 
 /* Borrows its arguments. @debug_dirs may be NULL. */
 struct names *names_new(const struct plan *plan, const struct stores *stores,
@@ -13,6 +14,8 @@ const struct name_hooks *names_hooks(const struct names *names);
 
 /* Before the probes are attached: gets ready for the processes that -c or -p selects, if any. */
 void names_prepare(struct names *names, const pid_t *targets, size_t count);
+/* Once they are: lets the timeline ask for the calls that older threads are already in. */
+void names_begin(struct names *names, struct timeline_options *timeline);
 /* Readable when names_refresh() has work; or -1. */
 int names_fd(const struct names *names);
 /*

@@ -38,6 +38,7 @@ struct timeline {
 	const struct plan *plan;
 	struct printer *printer;
 	struct trace_consumer *out;
+	struct timeline_options options;
 	struct tasks tasks;
 	struct sched sched;
 	struct backlog backlog;
@@ -64,6 +65,7 @@ struct timeline *timeline_new(const struct plan *plan, struct trace_consumer *ou
 	timeline->plan = plan;
 	timeline->printer = printer;
 	timeline->out = out;
+	timeline->options = *options;
 	timeline->tasks.out = timeline->sched.out = out;
 	timeline->backlog.looks = MAX_LOOKS;
 	timeline->totals = (struct trace_totals){
@@ -129,12 +131,15 @@ static struct track *running_track(struct timeline *timeline, const struct event
 /* Labels and arguments */
 
 /* A site has two labels, hence two keys. */
+static struct trace_label site_label(const struct plan_site *site, uint32_t index)
+{
+	return (struct trace_label){ site->func ? site->func : site->probe, site->category,
+				     2 * index + 1 };
+}
+
 static struct trace_label call_label(const struct event *event)
 {
-	const struct plan_site *site = event->site;
-
-	return (struct trace_label){ site->func ? site->func : site->probe, site->category,
-				     2 * event->record->head.site + 1 };
+	return site_label(event->site, event->record->head.site);
 }
 
 static struct trace_label probe_label(const struct event *event)
@@ -251,6 +256,30 @@ static void enter_kernel(struct timeline *timeline, const struct event *event)
 	keep_shortest(&timeline->cost.before_call, track, event->time);
 	unwind(timeline, track, track_alive_at(track, &frame), event->time);
 	track_enter(track, &frame, event->time, render_args(timeline, event, 0));
+}
+
+/* At a thread's first event. A probe at a function's entry finds that function on the stack. */
+static void enter_open_calls(struct timeline *timeline, const struct event *event)
+{
+	const struct timeline_options *options = &timeline->options;
+	const struct open_call *calls = NULL;
+	size_t count = options->calls_open(options->context, event->record->tid, &calls);
+	uint64_t lowest = event->record->sp + (event->action->kind != ACTION_RETURN);
+
+	for (size_t i = 0; i < count && calls[i].sp >= lowest && !is_in_goroutine(event); i++) {
+		const struct plan_site *site = &timeline->plan->sites.v[calls[i].site];
+		struct frame frame = {
+			.kind = FRAME_USER,
+			.action = site->every_call,
+			.function = site->function,
+			.sp = calls[i].sp,
+			.label = site_label(site, calls[i].site),
+			.was_open = true,
+		};
+
+		track_enter(&event->thread->home, &frame, event->time, NULL);
+	}
+	event->thread->has_had_event = true;
 }
 
 /* False, with nothing done, if the call is a leap. That has then been started. */
@@ -446,6 +475,8 @@ static bool take_record(struct timeline *timeline, const struct etr_record *reco
 		take_own_record(timeline, record, size);
 		return true;
 	}
+	if (!event.thread->has_had_event && timeline->options.calls_open)
+		enter_open_calls(timeline, &event);
 	if (event.thread->is_replaced && event.record->sp)
 		tasks_restart_thread(event.thread, event.time);
 	if (event.action->kind == ACTION_CALL)
@@ -583,12 +614,12 @@ void timeline_finish(struct timeline *timeline, uint64_t end_ns, uint64_t lost)
 		totals->call_cost_ns = timeline->cost.before_call + timeline->cost.before_return;
 	timeline->out->finish(timeline->out, totals);
 	if (totals->missed_returns)
-		log_warning("%" PRIu64
-			    " %s without a return that etr could see: unwound, or past the "
-			    "kernel's limit on pending returns (then use --returns sites, or fentry "
-			    "for kprobe). The trace marks each end as estimated.",
-			    totals->missed_returns,
-			    totals->missed_returns == 1 ? "call ended" : "calls ended");
+		log_warning(
+			"%" PRIu64 " %s without a return that etr could see: unwound, or past the "
+			"kernel's limit on pending returns (then use --returns sites, or fentry "
+			"for kprobe). The trace marks each end as estimated.",
+			totals->missed_returns,
+			totals->missed_returns == 1 ? "call ended" : "calls ended");
 }
 
 void timeline_free(struct timeline *timeline)

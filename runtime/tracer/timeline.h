@@ -4,10 +4,19 @@
 #include "output/printer.h"
 #include "tracefile/events.h"
 
+/* A call that began before tracing did. */
+struct open_call {
+	uint32_t site; /* of its function's entry */
+	uint64_t sp;
+};
+
 struct timeline_options {
 	const char *command;	 /* of -c, or NULL */
 	uint64_t origin_ns;	 /* CLOCK_MONOTONIC when tracing began */
 	uint64_t origin_wall_ns; /* CLOCK_REALTIME at the same moment */
+	/* Asked at a thread's first event; outermost first, valid until the next. May be NULL. */
+	size_t (*calls_open)(void *context, uint32_t tid, const struct open_call **calls);
+	void *context;
 };
 
 /* Owns @out, and borrows its other arguments; @printer renders recorded values. */

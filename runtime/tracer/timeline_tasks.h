@@ -36,6 +36,7 @@ struct thread {
 	uint32_t cpu;		     /* its latest, under --sched */
 	bool is_replaced;	     /* by an exec, whose kernel functions have yet to return */
 	char name[17];
+	bool has_had_event;
 };
 
 /* Set @out, and zero the rest. */

@@ -56,12 +56,16 @@ static void write_end(struct track *track, const struct frame *frame, uint64_t t
 void track_enter(struct track *track, const struct frame *frame, uint64_t time,
 		 const struct strbuf *args)
 {
+	struct trace_event event = { .kind = TRACE_BEGIN,
+				     .label = frame->label,
+				     .time = time,
+				     .estimated = frame->was_open };
 	struct frame entered = *frame;
 
 	if (frame->kind != FRAME_USER)
 		entered.sp = track_sp(track);
 	vec_push(&track->frames, entered);
-	track_write(track, TRACE_BEGIN, &frame->label, time, args);
+	write_event(track, &event, args);
 }
 
 size_t track_find(const struct track *track, uint64_t function, uint64_t sp)
@@ -153,7 +157,7 @@ static size_t write_estimated_ends(struct track *track, size_t keep, uint64_t ti
 	for (size_t i = track->frames.n; i > keep; i--) {
 		const struct frame *frame = &track->frames.v[i - 1];
 
-		calls += frame->kind != FRAME_SPAN;
+		calls += !frame->was_open && frame->kind != FRAME_SPAN;
 		write_end(track, frame, time, NULL, true);
 	}
 	return calls;

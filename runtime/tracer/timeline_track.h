@@ -21,6 +21,7 @@ struct frame {
 	bool is_syscall;
 	struct trace_label label;
 	bool after_gap; /* events were lost while it was open, so a return may be another call's */
+	bool was_open;	/* before tracing began, so its start is estimated and no return is owed */
 	bool has_ended; /* a span that waits for the calls made inside it */
 };
 

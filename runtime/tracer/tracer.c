@@ -158,6 +158,7 @@ static long start(struct run *run, struct timeline_options *origin)
 	result = run_programs(run, EVENT_BEGIN);
 	if (!result)
 		result = attach_script(run, &targets);
+	names_begin(run->names, origin);
 	targets_free(&targets);
 	return result;
 }

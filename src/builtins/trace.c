@@ -1,6 +1,8 @@
 /* The timeline: trace() and its relatives. bpf/calls.bpf.c completes and sends their records. */
 #include "builtins/builtins.h"
 
+#include "unwinding.h"
+
 static bool is_result(const struct node *node)
 {
 	return node_calls(node, BUILTIN_RESULT);
@@ -84,6 +86,25 @@ static uint64_t entry_flags(enum event_kind kind)
 	       (kind == EVENT_FENTRY ? ETR_TRACE_FENTRY : 0);
 }
 
+static bool traces_every_call(const struct handler *handler)
+{
+	return handler->opens_call && handler->event.kind == EVENT_UPROBE && !handler->predicate;
+}
+
+/* A process that etr did not start may be in the middle of calls. Its stack tells which. */
+static void look_for_open_calls(struct codegen *cg)
+{
+	bool is_wanted = false;
+
+	vec_each(handler, &cg->unit->handlers)
+		is_wanted |= traces_every_call(*handler);
+	if (!is_wanted || cg->unit->options.has_command || !cg_has_walker(cg))
+		return;
+	cg->copies_stacks = cg->pool_is_shared = true;
+	cg->pool_frame = MAX(cg->pool_frame, ETR_FRAME_HEADER + sizeof(struct etr_walk));
+	cg_do(cg, "etr_copy_at_first_event");
+}
+
 /* With -c or -p, the timeline has the target alone, whatever else the probe sees. */
 static void send(struct codegen *cg, struct node *call, uint32_t action, const char *sender)
 {
@@ -105,6 +126,8 @@ static void send(struct codegen *cg, struct node *call, uint32_t action, const c
 				field->type);
 			field++;
 		}
+	if (!(cg->handler->provider->flags & PROVIDER_UNFILTERED))
+		look_for_open_calls(cg);
 	cg_call(cg, sender, cg->fn->ctx, record, cg_int(cg, sizeof(struct etr_event) + args->size),
 		cg_int(cg,
 		       call->value | provider_flags(cg->handler->provider) |
@@ -132,6 +155,9 @@ static value_t trace_emit(struct codegen *cg, struct node *call)
 	call->action = add_action(cg, call, ACTION_CALL);
 	add_action(cg, call, ACTION_RETURN);
 	arena_push(cg->arena, &cg->open_calls, call);
+	if (!(call->value & ETR_TRACE_SELECTIVE))
+		vec_each(site, &handler->sites)
+			cg->plan->sites.v[*site].every_call = ETR_FIRST_ACTION + call->action;
 	send(cg, call, call->action, "etr_trace_call");
 	return NULL;
 }
