@@ -1,4 +1,4 @@
-/* Turns the verifier's log into one plain sentence. */
+/* Turns the verifier's log into one plain sentence, and a place in the script. */
 #include "kernel/refusal.h"
 
 #include <ctype.h>
@@ -11,6 +11,7 @@
 	"it has more paths than the verifier will follow; shorten its loops, or split the block"
 #define TOO_DEEP "it needs more than BPF's 512 bytes of stack; use fewer variables or nested loops"
 #define ENDLESS "the verifier cannot tell that a loop ends; use a `for` over a range"
+#define TOO_LONG "it is too long for this kernel's jumps; split the block, or loop instead of unrolling"
 #define NO_HELPER "this kernel does not offer one of its functions in this kind of probe"
 
 /* The first row whose words are in the verifier's complaint wins. */
@@ -26,7 +27,9 @@ static const struct {
 	{ "back-edge", ENDLESS, false },
 	{ "GPL", "it calls a function that the kernel keeps for GPL code; set license = \"GPL\"",
 	  false },
-	{ "not allowed in probe", "the kernel does not allow path() in this function", false },
+	{ "unknown opcode 06", TOO_LONG, false },
+	{ "16-bit range", TOO_LONG, false },
+	{ "func unknown#181", "loops need Linux 5.17; use unroll()", false },
 	{ "unknown func", NO_HELPER, true },
 	{ "invalid func", NO_HELPER, true },
 	{ "cannot use helper", NO_HELPER, true },
@@ -79,19 +82,45 @@ char *refusal_cause(int err, const char *log)
 	return cause;
 }
 
+/* The log has a line `12: (85) call ...` for each instruction on the way to the complaint. */
+static struct span blamed_span(const struct plan_program *program, int err, const char *log)
+{
+	struct span span = program->span;
+	long blamed = -1;
+
+	/* These are about the whole program, and the log ends wherever the verifier then was. */
+	if (err == -ENOSPC || strstr(log, "stack size of") || strstr(log, "call stack of"))
+		return span;
+	for (const char *line = log; line; line = strchr(line + !!*line, '\n')) {
+		char *end;
+		long number = strtol(line, &end, 10);
+
+		if (end > line && text_starts(end, ": ("))
+			blamed = number;
+	}
+	vec_each(line, &program->lines)
+		if (line->insn <= blamed)
+			span = line->span.source ? line->span : program->span;
+	return span;
+}
+
 void refusal_report(const struct plan_program *program, int err, const char *log)
 {
 	const char *more = *log && !log_is_verbose() ? "; -v shows the verifier's log" : "";
 	char *cause = refusal_cause(err, log);
+	struct span span = blamed_span(program, err, log);
 
 	if (*log)
 		log_detail("The verifier's log for %s:\n%s", program->name, log);
-	if (program->place.file)
-		log_loss("%s:%u:%u-%u: ERROR: the kernel refused this block: %s%s",
-			 program->place.file, program->place.line, program->place.column,
-			 program->place.end, cause, more);
-	else
+	if (span.source) {
+		struct plan_place place = span_place(span);
+
+		log_loss("%s:%u:%u-%u: ERROR: the kernel refused this: %s%s", place.file, place.line,
+			 place.column, place.end, cause, more);
+		span_print_marked(stderr, span);
+	} else {
 		log_error("the kernel refused etr's program %s: %s%s", program->name, cause, more);
+	}
 	free(cause);
 }
 

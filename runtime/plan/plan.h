@@ -8,14 +8,9 @@
 #include <sys/types.h>
 
 #include "plan/format.h"
+#include "plan/span.h"
 #include "plan/type.h"
 #include "records.h"
-
-/* A place in the script, for messages at run time. Columns count from 1; @end is excluded. */
-struct plan_place {
-	const char *file; /* NULL for etr's own programs */
-	unsigned int line, column, end;
-};
 
 enum missing_probes {
 	MISSING_DEFAULT, /* an error, but a warning if the block attached anywhere else */
@@ -187,9 +182,16 @@ struct plan_event {
 	bool one_cpu;
 };
 
+/* The instructions from @insn on come from this statement or call. */
+struct plan_line {
+	uint32_t insn;
+	struct span span;
+};
+
 struct plan_program {
 	const char *name;
-	struct plan_place place; /* of its first block */
+	struct span span; /* the attach point of its first block; no source in etr's own */
+	VEC(struct plan_line) lines;
 	struct plan_event event; /* its first; the others are of the same kind, and BTF target */
 	const struct bpf_insn *insns;
 	uint32_t n_insns;

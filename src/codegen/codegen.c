@@ -2,7 +2,9 @@
 #include "codegen/codegen.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/DebugInfo.h>
 #include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -40,27 +42,35 @@ static void keep_complaint(LLVMDiagnosticInfoRef info, void *data)
 /* LLVM aborts if this returns, and its state is beyond use. */
 static void end_on_fatal_error(const char *reason)
 {
-	if (strstr(reason, "out of insn range"))
-		log_error(
-			"a probe is larger than the limit of 32767 BPF instructions between a jump "
-			"and its target; split it into several, or loop instead of unrolling");
-	else
 		log_error("this script cannot be compiled, which is a bug in etr: %s", reason);
 	_exit(1);
 }
 
-static LLVMTargetMachineRef make_machine(void)
+/*
+ * The instructions are those of v3, with the atomic ones that Linux has had since 5.12. Of v4 only
+ * the long jump is wanted, which very large probes need: link.c takes it out of the others.
+ */
+static void set_up_llvm(void)
 {
+	static const char *const words[] = {
+		"etr",		  "-disable-ldsx",	"-disable-movsx",
+		"-disable-bswap", "-disable-sdiv-smod", "-disable-storeimm",
+	};
+
+	LLVMParseCommandLineOptions(ARRAY_SIZE(words), words, NULL);
 	LLVMInitializeBPFTargetInfo();
 	LLVMInitializeBPFTarget();
 	LLVMInitializeBPFTargetMC();
 	LLVMInitializeBPFAsmPrinter();
 	LLVMInitializeBPFAsmParser();
-	LLVMResetFatalErrorHandler();
 	LLVMInstallFatalErrorHandler(end_on_fatal_error);
+}
 
-	/* v3 has the atomic instructions, which Linux has had since 5.12. */
-	return LLVMCreateTargetMachine(LLVMGetTargetFromName("bpfel"), "bpfel", "v3", "",
+static LLVMTargetMachineRef make_machine(void)
+{
+	if (!LLVMGetTargetFromName("bpfel"))
+		set_up_llvm();
+	return LLVMCreateTargetMachine(LLVMGetTargetFromName("bpfel"), "bpfel", "v4", "",
 				       LLVMCodeGenLevelLess, LLVMRelocDefault,
 				       LLVMCodeModelDefault);
 }
@@ -80,10 +90,12 @@ static void open_module(struct attempt *attempt)
 	cg->i32 = LLVMInt32TypeInContext(cg->context);
 	cg->i64 = LLVMInt64TypeInContext(cg->context);
 	cg->ptr = LLVMPointerTypeInContext(cg->context, 0);
+	cg_open_places(cg);
 }
 
 static void close_module(struct codegen *cg)
 {
+	LLVMDisposeDIBuilder(cg->debug);
 	LLVMDisposeBuilder(cg->builder);
 	LLVMDisposeModule(cg->module);
 	LLVMContextDispose(cg->context);

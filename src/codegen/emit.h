@@ -46,6 +46,11 @@ struct codegen {
 	struct etr_walker *walker; /* see cg_has_walker() */
 	bool has_sought_walker, copies_stacks;
 
+	LLVMDIBuilderRef debug;
+	LLVMMetadataRef any_scope;
+	VEC(struct span) places; /* the first is no place */
+	uint32_t place;
+
 	struct handler *handler;
 	struct cg_function *fn;
 	uint32_t frame_top, frame_size;
@@ -108,6 +113,12 @@ value_t cg_invoke(struct codegen *cg, const char *name, int helper, LLVMTypeRef 
 #define cg_do(cg, name, ...) ((void)cg_invoke(cg, name, 0, NULL, CG_ARGS(__VA_ARGS__)))
 #define cg_helper(cg, name, ...) \
 	cg_invoke(cg, NULL, BPF_FUNC_##name, (cg)->i64, CG_ARGS(__VA_ARGS__))
+
+/* places.c */
+
+/* What is written from now on comes from @span. Returns the place to resume afterwards. */
+uint32_t cg_enter_place(struct codegen *cg, struct span span);
+void cg_resume_place(struct codegen *cg, uint32_t place);
 
 /* frame.c: slots */
 

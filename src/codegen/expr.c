@@ -109,6 +109,15 @@ static value_t emit_cast(struct codegen *cg, struct node *node)
 	return slot;
 }
 
+static value_t emit_call(struct codegen *cg, struct node *node)
+{
+	uint32_t outer = cg_enter_place(cg, node->span);
+	value_t value = node->builtin->emit(cg, node);
+
+	cg_resume_place(cg, outer);
+	return value;
+}
+
 value_t cg_expr(struct codegen *cg, struct node *node)
 {
 	value_t slot;
@@ -123,7 +132,7 @@ value_t cg_expr(struct codegen *cg, struct node *node)
 	case NODE_MAP:
 		return cg_map_read(cg, node);
 	case NODE_CALL:
-		return node->builtin->emit ? node->builtin->emit(cg, node) : NULL;
+		return node->builtin->emit ? emit_call(cg, node) : NULL;
 	case NODE_UNARY:
 		return node->op == OP_DEREF ? cg_access_expr(cg, node) : cg_unary(cg, node);
 	case NODE_BINARY:
@@ -150,9 +159,10 @@ value_t cg_expr(struct codegen *cg, struct node *node)
 
 value_t cg_condition(struct codegen *cg, struct node *node)
 {
-	uint32_t top = cg->frame_top;
+	uint32_t top = cg->frame_top, outer = cg_enter_place(cg, node->span);
 	value_t flag = cg_nonzero(cg, cg_expr(cg, node));
 
+	cg_resume_place(cg, outer);
 	cg->frame_top = top;
 	return flag;
 }

@@ -109,6 +109,7 @@ value_t cg_alloca(struct codegen *cg, uint32_t size)
 
 	LLVMSetAlignment(room, 8);
 	cg_enter(cg, here);
+	cg_resume_place(cg, cg->place);
 	return room;
 }
 

@@ -19,6 +19,7 @@ struct object {
 	size_t n_symbols;
 	const char *names;
 	const Elf64_Sym **relocations; /* the symbol that each instruction refers to, or NULL */
+	uint32_t *places;	       /* the place that each instruction starts, or 0 */
 };
 
 struct placed {
@@ -33,6 +34,7 @@ struct image {
 	VEC(struct bpf_insn) insns;
 	VEC(struct placed) functions;
 	VEC(uint32_t) site_loads;
+	VEC(struct plan_line) lines;
 	bool sleeps, broken;
 };
 
@@ -53,9 +55,12 @@ static void read_object(struct codegen *cg, const char *bytes, struct object *ob
 	}
 	object->text = (const void *)(bytes + text->sh_offset);
 	object->relocations = arena_array(cg->arena, const Elf64_Sym *, text->sh_size / INSN + 1);
+	object->places = arena_array(cg->arena, uint32_t, text->sh_size / INSN + 1);
 	for (const Elf64_Shdr *section = sections; section < end; section++) {
 		const Elf64_Rel *list = (const void *)(bytes + section->sh_offset);
 
+		if (text_is(object->names + section->sh_name, ".BTF.ext"))
+			cg_read_places(bytes + section->sh_offset, object->places);
 		if (section->sh_type != SHT_REL || sections + section->sh_info != text)
 			continue;
 		for (size_t i = 0; i < section->sh_size / sizeof(*list); i++)
@@ -127,6 +132,27 @@ static uint32_t point_at_function(struct image *image, uint32_t at, const Elf64_
 	return callback.stack;
 }
 
+/* LLVM makes a jump long from half the range of a short one, and Linux 6.1 has only the short. */
+static struct bpf_insn shortened(struct bpf_insn insn, size_t function_insns)
+{
+	if (insn.code != (BPF_JMP32 | BPF_JA) || function_insns > INT16_MAX)
+		return insn;
+	return (struct bpf_insn){ .code = BPF_JMP | BPF_JA, .off = (int16_t)insn.imm };
+}
+
+static void append(struct image *image, size_t first, size_t count)
+{
+	struct codegen *cg = image->cg;
+
+	for (size_t at = first; at < first + count; at++) {
+		uint32_t index = image->object->places[at];
+
+		if (index || at == first)
+			arena_push(cg->arena, &image->lines, { image->insns.n, cg->places.v[index] });
+		arena_push(cg->arena, &image->insns, shortened(image->object->text[at], count));
+	}
+}
+
 static struct placed place(struct image *image, const Elf64_Sym *function)
 {
 	const struct object *object = image->object;
@@ -139,8 +165,7 @@ static struct placed place(struct image *image, const Elf64_Sym *function)
 		if (placed->function == function)
 			return *placed;
 	arena_push(image->cg->arena, &image->functions, { function, start, 0 });
-	for (size_t i = 0; i < count; i++)
-		arena_push(image->cg->arena, &image->insns, object->text[first + i]);
+	append(image, first, count);
 	for (size_t i = 0; i < count; i++) {
 		const struct bpf_insn *insn = &object->text[first + i];
 		const Elf64_Sym *symbol = object->relocations[first + i];
@@ -172,6 +197,8 @@ static uint32_t add_program(const struct image *image, struct plan_program progr
 		insns[*at].imm += (int32_t)site;
 	vec_each(placed, &image->functions)
 		arena_push(cg->arena, &program.functions, placed->start);
+	program.lines.v = image->lines.v;
+	program.lines.n = image->lines.n;
 	program.insns = insns;
 	program.n_insns = image->insns.n;
 	program.sleeps = image->sleeps;
@@ -194,13 +221,12 @@ static void add_own(const struct image *image, const struct cg_program *entry)
 static void add_scripted(const struct image *image, const struct program *source)
 {
 	struct plan *plan = image->cg->plan;
-	struct plan_place where = span_place(source->steps.v[0].handler->span);
 
 	vec_each(index, &source->attachments) {
 		struct plan_attachment *attachment = &plan->attachments.v[*index];
 		struct plan_program program = {
 			.name = plan->sites.v[attachment->site].probe,
-			.place = where,
+			.span = source->steps.v[0].handler->span,
 			.event = attachment->event,
 		};
 

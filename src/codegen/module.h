@@ -32,6 +32,13 @@ int cg_find_store(struct codegen *cg, const char *symbol, bool *is_direct);
 bool cg_describe_walker_store(const struct codegen *cg, const char *name, struct plan_store *out,
 			      bool *is_direct);
 
+/* places.c */
+void cg_open_places(struct codegen *cg);
+/* After the last function is written, and before the support code is linked in. */
+void cg_close_places(struct codegen *cg);
+/* From .BTF.ext, sets the word of each instruction that starts a place to that place. */
+void cg_read_places(const char *section, uint32_t *places);
+
 /* link.c */
 enum link_result {
 	LINK_OK,

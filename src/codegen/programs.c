@@ -119,6 +119,7 @@ static struct routines emit_routines(struct codegen *cg, struct handler *handler
 	struct cg_function fn;
 
 	cg->handler = handler;
+	cg_enter_place(cg, handler->span);
 	if (predicate && !node_find(predicate, is_block)) {
 		routines.predicate = emit_predicate(cg);
 		predicate = NULL;
@@ -197,6 +198,7 @@ static void emit_step(struct codegen *cg, const struct step *step, const struct 
 	block_t next = cg_block(cg);
 
 	cg->handler = step->handler;
+	cg_enter_place(cg, step->handler->span);
 	if (kind != EVENT_END && kind != EVENT_TEST)
 		require(cg, LLVMBuildIsNull(cg->builder, cg_call(cg, "etr_stopped"), ""), next);
 	if (kind == EVENT_ITER)
@@ -263,6 +265,7 @@ void cg_begin_program(struct codegen *cg, struct cg_function *fn, const char *sy
 					    LLVMFunctionType(cg->i64, &cg->ptr, 1, false)),
 	};
 	cg->fn = fn;
+	cg_resume_place(cg, 0);
 	fn->ctx = LLVMGetParam(fn->function, 0);
 	fn->entry = cg_block(cg);
 	cg_enter(cg, fn->entry);

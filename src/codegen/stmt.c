@@ -126,7 +126,7 @@ void cg_leave(struct codegen *cg)
 
 void cg_statement(struct codegen *cg, struct node *node)
 {
-	uint32_t top = cg->frame_top;
+	uint32_t top = cg->frame_top, outer = cg_enter_place(cg, node->span);
 	value_t result;
 
 	switch (node->kind) {
@@ -163,5 +163,6 @@ void cg_statement(struct codegen *cg, struct node *node)
 	default:
 		cg_expr(cg, node);
 	}
+	cg_resume_place(cg, outer);
 	cg->frame_top = top;
 }

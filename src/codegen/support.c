@@ -307,6 +307,7 @@ bool cg_add_support(struct codegen *cg, cg_programs_t *programs)
 	}
 	if (options->sched && !add_sched(cg, programs, &target))
 		return false;
+	cg_close_places(cg);
 	if (!link_bitcode(cg))
 		return false;
 	define_constant(cg, "etr_target", &target, sizeof(target));

@@ -6,7 +6,6 @@
 
 enum {
 	MAX_MESSAGES = 50,
-	CONTEXT_BYTES = 120, /* of a long line, on each side of the mark */
 };
 
 static bool is_repeat(const struct diags *diags, struct span span, const char *text)
@@ -70,43 +69,6 @@ void diag_suggest(struct diags *diags, const char *name)
 		diag_hint(diags, "did you mean %s?", name);
 }
 
-static bool starts_character(char byte)
-{
-	return (byte & 0xc0) != 0x80;
-}
-
-static void put_visible(FILE *out, const char *text, size_t len)
-{
-	for (size_t i = 0; i < len; i++) {
-		unsigned char c = text[i];
-
-		fputc((c < ' ' && c != '\t' && c != '\n') || c == 0x7f ? '?' : c, out);
-	}
-}
-
-/* Tabs are repeated under the line, so that the marks line up at any tab width. */
-static void print_marked_line(FILE *out, struct span span)
-{
-	const char *text = span.source->text;
-	size_t start = span.from, end = span.from + strcspn(text + span.from, "\n");
-
-	while (start && text[start - 1] != '\n' &&
-	       (span.from - start < CONTEXT_BYTES || !starts_character(text[start])))
-		start--;
-	end = start +
-	      utf8_whole_prefix(text + start, MIN(end, span.from + 2 * CONTEXT_BYTES) - start);
-	put_visible(out, text + start, end - start);
-	fputc('\n', out);
-	for (size_t at = start; at < span.from; at++)
-		if (starts_character(text[at]))
-			fputc(text[at] == '\t' ? '\t' : ' ', out);
-	fputc('~', out);
-	for (size_t at = span.from + 1; at < MIN(span.to, end); at++)
-		if (starts_character(text[at]))
-			fputc('~', out);
-	fputc('\n', out);
-}
-
 static void print_one(FILE *out, const struct diag *diag)
 {
 	const char *label = diag->is_error ? "ERROR" : "WARNING";
@@ -120,13 +82,13 @@ static void print_one(FILE *out, const struct diag *diag)
 		fprintf(out, "\033[1;%dm%s:\033[0m ", diag->is_error ? 31 : 33, label);
 	else
 		fprintf(out, "%s: ", label);
-	put_visible(out, diag->text, strlen(diag->text));
+	span_print_visible(out, diag->text, strlen(diag->text));
 	fputc('\n', out);
 	if (diag->span.source)
-		print_marked_line(out, diag->span);
+		span_print_marked(out, diag->span);
 	vec_each(hint, &diag->hints) {
 		fputs("HINT: ", out);
-		put_visible(out, *hint, strlen(*hint));
+		span_print_visible(out, *hint, strlen(*hint));
 		fputc('\n', out);
 	}
 }

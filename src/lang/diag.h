@@ -1,22 +1,10 @@
-/* Source text, places in it, and the messages that mark them. */
+/* Reading source text, and the messages that mark places in it. */
 #pragma once
 
 #include <stdio.h>
 
 #include "base/vec.h"
 #include "plan/plan.h"
-
-struct source {
-	const char *name; /* `stdin` for -e */
-	const char
-		*text; /* ends in a NUL and holds no other; no byte-order mark, no CR before LF */
-	size_t len;
-};
-
-struct span {
-	const struct source *source; /* NULL for a message about no place */
-	uint32_t from, to;	     /* byte offsets; @to is excluded */
-};
 
 struct diag {
 	struct span span;
@@ -58,4 +46,3 @@ static inline struct span span_join(struct span first, struct span last)
 }
 
 const char *span_text(struct arena *arena, struct span span);
-struct plan_place span_place(struct span span);

@@ -70,21 +70,3 @@ const char *span_text(struct arena *arena, struct span span)
 {
 	return arena_strndup(arena, span.source->text + span.from, span.to - span.from);
 }
-
-struct plan_place span_place(struct span span)
-{
-	if (!span.source)
-		return (struct plan_place){ 0 };
-
-	struct plan_place place = { .file = span.source->name, .line = 1, .column = 1 };
-	const char *text = span.source->text;
-
-	for (size_t at = 0; at < span.from; at++) {
-		place.line += text[at] == '\n';
-		place.column = text[at] == '\n' ? 1 : place.column + ((text[at] & 0xc0) != 0x80);
-	}
-	place.end = place.column + 1;
-	for (size_t at = span.from + 1; at < span.to && text[at] != '\n'; at++)
-		place.end += (text[at] & 0xc0) != 0x80;
-	return place;
-}
