@@ -52,6 +52,22 @@ void etr_concat(char *to, const char *a, __u64 a_size, const char *b, __u64 b_si
 	etr_copy_string(to + etr_at_most(etr_copy_string(to, a_size, a), a_size - 1), b_size, b);
 }
 
+/* @room is zeroed, and twice the size of @to. */
+void etr_decimal(char *to, __u64 number, char *room)
+{
+	__u64 zeros = 0;
+
+	for (int i = ETR_DECIMAL_DIGITS; i--; number /= 10) {
+		__u64 is_zero = ~(number | -number);
+
+		barrier_var(is_zero);
+		zeros += is_zero >> 63;
+		room[i] = (char)('0' + number % 10);
+	}
+	etr_copy_string(to, ETR_DECIMAL_DIGITS + 1,
+			room + etr_at_most(zeros, ETR_DECIMAL_DIGITS - 1));
+}
+
 /* One of @count + 1 strings in @texts, whose offsets are in @starts. The last serves any other. */
 void etr_pick_text(char *to, __u64 size, const __u32 *starts, __u64 count, __u64 index,
 		   const char *texts)

@@ -43,6 +43,8 @@ enum etr_trace_flag {
 /* How often an update is tried again while others keep getting in between. */
 #define ETR_MAX_TRIES 32
 
+#define ETR_DECIMAL_DIGITS 20
+
 /* A scratch frame starts with a word of scratch.bpf.c's. */
 #define ETR_FRAME_HEADER 8
 

@@ -11,7 +11,8 @@
 	"it has more paths than the verifier will follow; shorten its loops, or split the block"
 #define TOO_DEEP "it needs more than BPF's 512 bytes of stack; use fewer variables or nested loops"
 #define ENDLESS "the verifier cannot tell that a loop ends; use a `for` over a range"
-#define TOO_LONG "it is too long for this kernel's jumps; split the block, or loop instead of unrolling"
+#define TOO_LONG \
+	"it is too long for this kernel's jumps; split the block, or loop instead of unrolling"
 #define NO_HELPER "this kernel does not offer one of its functions in this kind of probe"
 
 /* The first row whose words are in the verifier's complaint wins. */
@@ -89,7 +90,8 @@ static struct span blamed_span(const struct plan_program *program, int err, cons
 	long blamed = -1;
 
 	/* These are about the whole program, and the log ends wherever the verifier then was. */
-	if (err == -ENOSPC || strstr(log, "stack size of") || strstr(log, "call stack of"))
+	if (err == -ENOSPC || strstr(log, "stack size of") || strstr(log, "call stack of") ||
+	    strstr(log, "16-bit range"))
 		return span;
 	for (const char *line = log; line; line = strchr(line + !!*line, '\n')) {
 		char *end;
@@ -115,8 +117,8 @@ void refusal_report(const struct plan_program *program, int err, const char *log
 	if (span.source) {
 		struct plan_place place = span_place(span);
 
-		log_loss("%s:%u:%u-%u: ERROR: the kernel refused this: %s%s", place.file, place.line,
-			 place.column, place.end, cause, more);
+		log_loss("%s:%u:%u-%u: ERROR: the kernel refused this: %s%s", place.file,
+			 place.line, place.column, place.end, cause, more);
 		span_print_marked(stderr, span);
 	} else {
 		log_error("the kernel refused etr's program %s: %s%s", program->name, cause, more);

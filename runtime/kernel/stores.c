@@ -195,7 +195,7 @@ static void add_rows(struct strbuf *data, const struct store_rows *shape, const 
 static int read_batches(int fd, bool take, const struct store_rows *shape, struct strbuf *data)
 {
 	size_t room = MAX(BATCH_BYTES / store_row_size(shape), (size_t)BATCH_MIN_ROWS);
-	uint64_t bucket = 0;
+	uint64_t bucket = 0, *from = NULL;
 	char *keys = NULL;
 	int err = 0;
 
@@ -206,9 +206,10 @@ static int read_batches(int fd, bool take, const struct store_rows *shape, struc
 		keys = xrealloc(keys, room * store_row_size(shape));
 		values = keys + room * shape->key_size;
 		err = (take ? bpf_map_lookup_and_delete_batch : bpf_map_lookup_batch)(
-			fd, &bucket, &bucket, keys, values, &count, NULL);
+			fd, from, &bucket, keys, values, &count, NULL);
 		if (!err || err == -ENOENT) {
 			add_rows(data, shape, keys, values, count);
+			from = &bucket;
 		} else if (err == -ENOSPC) { /* one bucket is larger than the batch */
 			room *= 2;
 			err = 0;
@@ -222,6 +223,7 @@ int stores_read(const struct stores *stores, uint32_t store, bool take, struct s
 {
 	const struct plan_store *shape = &stores->plan->stores.v[store];
 	bool per_cpu = shape->type == BPF_MAP_TYPE_PERCPU_HASH ||
+		       shape->type == BPF_MAP_TYPE_PERCPU_ARRAY ||
 		       shape->type == BPF_MAP_TYPE_LRU_PERCPU_HASH;
 	int copies = per_cpu ? libbpf_num_possible_cpus() : 1, err;
 	struct strbuf data = { 0 };

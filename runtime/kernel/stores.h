@@ -33,11 +33,11 @@ void *stores_memory(const struct stores *stores, const char *name);
 /* Makes @wanted fit for the name of a map or a program. */
 void stores_kernel_name(char name[BPF_OBJ_NAME_LEN], const char *wanted);
 
-/* The rest work on hashes, return 0 or a negative errno, and report nothing. */
+/* The rest return 0 or a negative errno, and report nothing. */
 
 int stores_lookup(const struct stores *stores, uint32_t store, const void *key, void *value);
 int stores_update(const struct stores *stores, uint32_t store, const void *key, const void *value);
-/* With @take, what is read is removed. *@out is valid even after a failure. */
+/* With @take, what is read is removed from a hash. *@out is valid even after a failure. */
 int stores_read(const struct stores *stores, uint32_t store, bool take, struct store_rows *out);
 /* @flags is BPF_EXIST or BPF_NOEXIST. A row that it rules out is passed over. */
 int stores_write(const struct stores *stores, uint32_t store, const struct store_rows *rows,

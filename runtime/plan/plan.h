@@ -64,7 +64,10 @@ struct aggregate {
 	enum aggregation fold; /* tseries: AGG_NONE, AGG_SUM, AGG_MIN, AGG_MAX or AGG_AVG */
 };
 
-/* A script's map. Its store is a hash, per-CPU or not, LRU or not. */
+/*
+ * A script's map. Its store is a hash, per-CPU or not, LRU or not. That of a scalar count() or
+ * histogram may be a per-CPU array of one value instead, which counts as absent while it is zeros.
+ */
 struct plan_map {
 	const char *name;	  /* with its `@` */
 	const struct type *key;	  /* NULL for a scalar map, whose one key is 8 zero bytes */
@@ -75,6 +78,12 @@ struct plan_map {
 	bool only_added_to; /* a plain map whose every store is ++, --, += or -=: rows may merge */
 	int generation;	    /* index in etr_generations, or -1 for a map with one store */
 	uint32_t stores[2];
+	/*
+	 * The kernel hashes all of a key, and most strings fill little of their slot. Unless it is
+	 * 0, keys that have zeros from @brief_at to the end of that slot are kept here, without
+	 * those.
+	 */
+	uint32_t brief_at, brief_stores[2];
 };
 
 /* Actions: what user space does for a record */

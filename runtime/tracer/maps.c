@@ -10,11 +10,9 @@
 #define BUSY_PATIENCE (5 * SECOND)
 #define BUSY_PAUSE_US 20
 
-static uint32_t current_store(const struct maps *maps, const struct plan_map *map)
+static uint64_t current_generation(const struct maps *maps, const struct plan_map *map)
 {
-	if (map->generation < 0)
-		return map->stores[0];
-	return map->stores[maps->generations[map->generation].current & 1];
+	return map->generation < 0 ? 0 : maps->generations[map->generation].current & 1;
 }
 
 static bool is_busy(const struct etr_generation *generation, uint64_t which)
@@ -25,8 +23,8 @@ static bool is_busy(const struct etr_generation *generation, uint64_t which)
 	return false;
 }
 
-/* Turns the programs to the map's other store, and returns the one that they have left. */
-static uint32_t retire(const struct maps *maps, const struct plan_map *map)
+/* Turns the programs to the map's other generation, and returns the one that they have left. */
+static uint64_t retire(const struct maps *maps, const struct plan_map *map)
 {
 	struct etr_generation *generation = &maps->generations[map->generation];
 	uint64_t old = generation->current & 1, deadline = clock_now() + BUSY_PATIENCE;
@@ -40,7 +38,7 @@ static uint32_t retire(const struct maps *maps, const struct plan_map *map)
 		}
 		usleep(BUSY_PAUSE_US);
 	}
-	return map->stores[old];
+	return old;
 }
 
 static bool is_slot_note(const struct plan_map *map, const unsigned char *key)
@@ -54,7 +52,7 @@ static bool is_slot_note(const struct plan_map *map, const unsigned char *key)
 }
 
 /* Writes the keys of @rows with empty values. A tseries needs its notes to evict those keys. */
-static int write_zeros(const struct maps *maps, const struct plan_map *map,
+static int write_zeros(const struct maps *maps, const struct plan_map *map, uint32_t store,
 		       const struct store_rows *rows, uint64_t flags)
 {
 	size_t size = store_row_size(rows);
@@ -67,8 +65,61 @@ static int write_zeros(const struct maps *maps, const struct plan_map *map,
 
 		memcpy(zeros.data + i * size, row, is_slot_note(map, row) ? size : rows->key_size);
 	}
-	err = stores_write(maps->stores, current_store(maps, map), &zeros, flags);
+	err = stores_write(maps->stores, store, &zeros, flags);
 	free(zeros.data);
+	return err;
+}
+
+/* Moves the rows of @from to the end of @to, whose keys are longer by zeros at byte @at. */
+static void move_rows(struct store_rows *to, struct store_rows *from, uint32_t at)
+{
+	size_t size = store_row_size(to), gap = to->key_size - from->key_size;
+
+	to->data = xrealloc(to->data, (to->count + from->count) * size);
+	for (size_t i = 0; i < from->count; i++) {
+		const unsigned char *old = from->data + i * (size - gap);
+		unsigned char *row = to->data + to->count++ * size;
+
+		memcpy(row, old, at);
+		memset(row + at, 0, gap);
+		memcpy(row + at + gap, old + at, size - gap - at);
+	}
+	free(from->data);
+}
+
+/* Reads a store that is an array as if it were a hash. */
+static int read_array(const struct maps *maps, const struct plan_map *map, uint32_t store,
+		      bool take, struct store_rows *rows)
+{
+	struct store_rows only;
+	int err = stores_read(maps->stores, store, false, &only);
+	bool is_set = false;
+
+	for (size_t i = 0; i < only.count * store_row_size(&only); i++)
+		is_set |= only.data[i] != 0;
+	only.count = is_set;
+	if (!err && take)
+		err = write_zeros(maps, map, store, &only, BPF_EXIST);
+	*rows = (struct store_rows){ map->key_size, only.value_size, only.copies, 0, NULL };
+	move_rows(rows, &only, only.key_size);
+	return err;
+}
+
+static int read_generation(const struct maps *maps, const struct plan_map *map, uint64_t generation,
+			   bool take, struct store_rows *rows)
+{
+	uint32_t store = map->stores[generation];
+	struct store_rows brief;
+
+	if (maps->plan->stores.v[store].type == BPF_MAP_TYPE_PERCPU_ARRAY)
+		return read_array(maps, map, store, take, rows);
+
+	int err = stores_read(maps->stores, store, take, rows);
+
+	if (err || !map->brief_at)
+		return err;
+	err = stores_read(maps->stores, map->brief_stores[generation], take, &brief);
+	move_rows(rows, &brief, map->brief_at);
 	return err;
 }
 
@@ -77,12 +128,13 @@ static struct map_rows collect(const struct maps *maps, const struct plan_map *m
 			       enum map_reset reset)
 {
 	bool flips = reset != RESET_NONE && map->generation >= 0;
-	uint32_t store = flips ? retire(maps, map) : current_store(maps, map);
+	uint64_t generation = flips ? retire(maps, map) : current_generation(maps, map);
 	struct store_rows rows;
-	int err = stores_read(maps->stores, store, flips || reset == RESET_CLEAR, &rows);
+	int err = read_generation(maps, map, generation, flips || reset == RESET_CLEAR, &rows);
 
 	if (!err && reset == RESET_ZERO)
-		err = write_zeros(maps, map, &rows, flips ? BPF_NOEXIST : BPF_EXIST);
+		err = write_zeros(maps, map, map->stores[current_generation(maps, map)], &rows,
+				  flips ? BPF_NOEXIST : BPF_EXIST);
 	if (err)
 		log_loss("cannot %s all of %s: %s", reset == RESET_NONE ? "read" : "reset",
 			 map->name, strerror(-err));

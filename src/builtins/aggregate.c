@@ -101,11 +101,10 @@ static value_t bucket_of(struct codegen *cg, const struct node *call, value_t sa
 		       cg_int(cg, agg->lo), cg_int(cg, agg->hi), cg_int(cg, agg->step));
 }
 
-static value_t aggregate_emit(struct codegen *cg, struct node *call)
+static void add_sample(struct codegen *cg, const struct node *call, struct cg_entry entry,
+		       value_t sample)
 {
 	const struct aggregate *agg = &call->map->shape.agg;
-	value_t sample = call->kids.n ? cg_expr(cg, kid(call, 0)) : cg_int(cg, 1);
-	struct cg_entry entry = cg_map_entry(cg, call->map, call->key);
 
 	cg_map_open(cg, &entry);
 	switch (agg->kind) {
@@ -127,6 +126,24 @@ static value_t aggregate_emit(struct codegen *cg, struct node *call)
 		tally(cg, &entry, agg->kind, sample);
 	}
 	cg_map_close(cg, &entry);
+}
+
+static value_t aggregate_emit(struct codegen *cg, struct node *call)
+{
+	value_t sample = call->kids.n ? cg_expr(cg, kid(call, 0)) : cg_int(cg, 1);
+	struct cg_entry entry = cg_map_entry(cg, call->map, call->key);
+
+	if (!cg_plan_map(cg, call->map)->brief_at) {
+		add_sample(cg, call, entry, sample);
+		return NULL;
+	}
+
+	struct cg_branch brief = cg_if(cg, cg_map_is_brief(cg, &entry));
+
+	add_sample(cg, call, cg_map_shorten(cg, entry), sample);
+	cg_else(cg, &brief, NULL);
+	add_sample(cg, call, entry, sample);
+	cg_end(cg, &brief, NULL);
 	return NULL;
 }
 

@@ -85,31 +85,33 @@ static const struct type *is_literal_check(struct checker *ck, struct node *call
 	return answer(call, kid(call, 0)->is_literal);
 }
 
-/* The whole is the type's name, so that two can be compared under comptime. */
-static const struct type *typeinfo_check(struct checker *ck, struct node *call)
+static void add_text(struct checker *ck, struct node *record, const char *label, const char *text)
 {
-	return check_text(ck, call, check_type_name(ck, kid(call, 0)->type));
+	struct node *part = node_new(ck->arena, NODE_STRING, record->span);
+
+	part->label = label;
+	part->text = text;
+	node_add(ck->arena, record, part);
 }
 
-static const struct type *typeinfo_member(struct checker *ck, struct node *field)
+/* btf_id is 0, as in bpftrace. */
+static const struct type *typeinfo_check(struct checker *ck, struct node *call)
 {
-	static const char *const bases[] = {
+	static const char *const bases[TYPE_RECORD + 1] = {
 		[TYPE_INT] = "int",	  [TYPE_POINTER] = "pointer", [TYPE_STRING] = "string",
 		[TYPE_BUFFER] = "buffer", [TYPE_ARRAY] = "array",     [TYPE_STRUCT] = "c_struct",
 		[TYPE_TUPLE] = "tuple",	  [TYPE_RECORD] = "record",
 	};
-	struct node *call = kid(field, 0);
-
-	if (type_is_unknown(check_value(ck, call)))
-		return call->type;
-
 	enum type_kind kind = kid(call, 0)->type->kind;
+	const char *full = check_type_name(ck, kid(call, 0)->type);
+	struct node *record = node_new(ck->arena, NODE_RECORD, call->span);
 
-	if (text_is(field->name, "base_type") && kind < ARRAY_SIZE(bases) && bases[kind])
-		return check_text(ck, field, bases[kind]);
-	if (text_is(field->name, "base_type") || text_is(field->name, "full_type"))
-		return check_text(ck, field, call->text);
-	return check_fail(ck, field, "typeinfo() has the fields base_type and full_type");
+	node_add(ck->arena, record, node_new(ck->arena, NODE_INT, call->span));
+	kid(record, 0)->label = "btf_id";
+	add_text(ck, record, "base_type", kind <= TYPE_RECORD && bases[kind] ? bases[kind] : full);
+	add_text(ck, record, "full_type", full);
+	call->stands_for = record;
+	return check_expr(ck, record);
 }
 
 static const struct type *kfunc_exist_check(struct checker *ck, struct node *call)
@@ -152,12 +154,14 @@ static const struct type *fail_check(struct checker *ck, struct node *call)
 		text = arena_format(ck->arena, "%s%.*s%s", text, (int)piece->len, piece->text,
 				    arg ? constant_text(ck, arg) : "");
 	}
-	return check_fail(ck, call, "%s", text);
+	return ck->is_ruled_out ? &type_void : check_fail(ck, call, "%s", text);
 }
 
 static const struct type *static_assert_check(struct checker *ck, struct node *call)
 {
-	return kid(call, 0)->value ? &type_void : check_fail(ck, call, "%s", kid(call, 1)->text);
+	if (kid(call, 0)->value || ck->is_ruled_out)
+		return &type_void;
+	return check_fail(ck, call, "%s", kid(call, 1)->text);
 }
 
 /* The last value given for `--name`: NULL if there is none, and "true" with no `=`. */
@@ -287,10 +291,7 @@ const struct builtin comptime_builtins[] = {
 	IS_KIND("is_integer", TYPE_INT),
 	{ .name = "is_unsigned_integer", .params = { P_TYPE }, .check = is_unsigned_check },
 	{ .name = "is_literal", .params = { P_VALUE }, .check = is_literal_check },
-	{ .name = "typeinfo",
-	  .params = { P_TYPE },
-	  .check = typeinfo_check,
-	  .member = typeinfo_member },
+	{ .name = "typeinfo", .params = { P_TYPE }, .check = typeinfo_check },
 	{ .name = "has_field", .params = { P_TYPE, P_CONST_STRING }, .check = has_field_check },
 	{ .name = "has_kaddr", .params = { P_CONST_STRING }, .check = has_kaddr_check },
 	{ .name = "has_probe", .params = { P_CONST_STRING }, .check = has_probe_check },

@@ -22,6 +22,22 @@ static value_t bswap_emit(struct codegen *cg, struct node *call)
 		     cg_int(cg, 64 - 8 * call->type->size));
 }
 
+static const struct type *decimal_check(struct checker *ck, struct node *call)
+{
+	(void)call;
+	return type_string(ck->arena, ETR_DECIMAL_DIGITS + 1);
+}
+
+static value_t decimal_emit(struct codegen *cg, struct node *call)
+{
+	value_t number = cg_expr(cg, kid(call, 0)), slot = cg_result(cg, call);
+
+	cg->needs_pool = true;
+	cg_zero(cg, slot, type_slot(call->type));
+	cg_do(cg, "etr_decimal", slot, number, cg_zeroed_temp(cg, 2 * call->type->size));
+	return slot;
+}
+
 static bool is_bytes(const struct type *type, uint32_t size)
 {
 	return (type->kind == TYPE_ARRAY || type->kind == TYPE_STRING ||
@@ -131,6 +147,7 @@ static const struct type *cgroupid_check(struct checker *ck, struct node *call)
 
 const struct builtin convert_builtins[] = {
 	{ .name = "bswap", .params = { P_INT }, .check = bswap_check, .emit = bswap_emit },
+	{ .name = "__decimal", .params = { P_INT }, .check = decimal_check, .emit = decimal_emit },
 	{ .name = "ntop",
 	  .params = { P_VALUE, P_OPTIONAL, P_VALUE },
 	  .check = ntop_check,

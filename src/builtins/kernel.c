@@ -143,34 +143,97 @@ static const struct type *skboutput_check(struct checker *ck, struct node *call)
 	return check_fail(ck, call, "skboutput() is not offered: capture packets with tcpdump");
 }
 
+static bool is_socket(const struct type *type)
+{
+	return type->kind == TYPE_POINTER && type->elem->name &&
+	       text_is(type->elem->name, "struct sock");
+}
+
+/* The kernel makes a cookie only for a socket that it has itself handed to the program. */
+static value_t new_cookie_emit(struct codegen *cg, struct node *call)
+{
+	enum event_kind kind = cg->handler->event.kind;
+	value_t socket = cg_expr(cg, kid(call, 0)), cookie = cg_int(cg, 0);
+
+	vec_each(arg, &cg->handler->signature->named) {
+		if ((kind != EVENT_FENTRY && kind != EVENT_FEXIT) || arg->source != ARG_CONTEXT ||
+		    !is_socket(arg->type))
+			continue;
+
+		struct cg_branch same =
+			cg_if(cg, cg_compare(cg, LLVMIntEQ, socket,
+					     cg_argument(cg, call, arg, arg->type)));
+
+		cg_else(cg, &same,
+			cg_helper(cg, get_socket_cookie, cg_context(cg, arg->offset, 8)));
+		cookie = cg_end(cg, &same, cookie);
+	}
+	return cookie;
+}
+
+static void new_cookie_needs(const struct node *call, struct probe_needs *needs)
+{
+	(void)call;
+	needs->named = true;
+}
+
+static const char cookie_macro[] =
+	"macro socket_cookie(socket) {"
+	"  let $socket = (struct sock *)socket;"
+	"  $socket ? (uint64)$socket.__sk_common.skc_cookie.counter ?: __new_cookie($socket) : 0"
+	"}";
+
 /*
  * The kernel's own d_path serves only a few fentry probes. This walks the same way, in any probe:
- * up to the task's root, and across mounts. An object with no path gives its file system's name.
+ * up to the task's root, and across mounts. An object with no path is named as under /proc/PID/fd.
  */
 static const char path_macros[] =
 	"macro path(where) {"
-	"  let $entry = where.dentry;"
-	"  let $mount = container_of(where.mnt, typeof(struct mount), mnt);"
+	"  let $where = where;"
+	"  let $entry = $where.dentry;"
+	"  let $mount = container_of($where.mnt, typeof(struct mount), mnt);"
 	"  let $root = curtask.fs.root;"
 	"  let $path = \"\";"
-	"  for ($step : 0..2048) {"
-	"    if (!$entry || ($entry == $root.dentry && &$mount.mnt == $root.mnt)) { break; }"
-	"    if ($entry == $mount.mnt.mnt_root) {"
-	"      if ($mount == $mount.mnt_parent) { break; }"
-	"      $entry = $mount.mnt_mountpoint;"
-	"      $mount = $mount.mnt_parent;"
-	"    } else if ($entry == $entry.d_parent) {"
-	"      $path = str(str_concat(str_concat(str($entry.d_sb.s_type.name, 32), \":\"),"
-	"                             str($entry.d_name.name, 255)));"
-	"      break;"
-	"    } else {"
-	"      $path = str(str_concat(str_concat(\"/\", str($entry.d_name.name, 255)), $path));"
-	"      $entry = $entry.d_parent;"
+	"  if ($entry && $entry == $entry.d_parent && $entry != $mount.mnt.mnt_root) {"
+	"    $path = __pathless($entry);"
+	"  } else if ($entry) {"
+	"    let $end = !$entry.d_hash.pprev && $entry != $entry.d_parent ? \" (deleted)\" : \"\";"
+	"    for ($step : 0..2048) {"
+	"      if ($entry == $root.dentry && &$mount.mnt == $root.mnt) { break; }"
+	"      if ($entry == $mount.mnt.mnt_root) {"
+	"        if ($mount == $mount.mnt_parent) { break; }"
+	"        $entry = $mount.mnt_mountpoint;"
+	"        $mount = $mount.mnt_parent;"
+	"      } else if ($entry == $entry.d_parent) {"
+	"        break;"
+	"      } else {"
+	"        $path = str(str_concat(str_concat(\"/\", str($entry.d_name.name, 255)), $path));"
+	"        $entry = $entry.d_parent;"
+	"      }"
 	"    }"
+	"    $path = str(str_concat($path == \"\" ? \"/\" : $path, $end));"
 	"  }"
-	"  $path == \"\" ? \"/\" : $path"
+	"  $path"
 	"}"
-	"macro path(where, length) { str(path(where), length) }";
+	"macro path(where, length) {"
+	"  let $whole = path(where);"
+	"  let $spare = strlen($whole) - length;"
+	"  str((uint64)&$whole + ($spare > 0 ? $spare : 0), length)"
+	"}";
+
+static const char pathless_macro[] =
+	"macro __pathless($entry) {"
+	"  let $kind = str($entry.d_sb.s_type.name, 15);"
+	"  let $name = str($entry.d_name.name, 255);"
+	"  let $before = $kind == \"anon_inodefs\" ? \"anon_inode:\" : \"/\";"
+	"  let $after = $kind == \"anon_inodefs\" ? \"\" : \" (deleted)\";"
+	"  if ($kind == \"pipefs\" || $kind == \"sockfs\") {"
+	"    $before = $kind == \"pipefs\" ? \"pipe:[\" : \"socket:[\";"
+	"    $name = __decimal($entry.d_inode.i_ino);"
+	"    $after = \"]\";"
+	"  }"
+	"  str_concat(str_concat($before, $name), $after)"
+	"}";
 
 const struct builtin kernel_builtins[] = {
 	{ .name = "kaddr", .params = { P_CONST_STRING }, .check = kaddr_check },
@@ -195,9 +258,13 @@ const struct builtin kernel_builtins[] = {
 	  .macros = "macro container_of(pointer, type, member) {"
 		    "  (typeof(type) *)((uint64)pointer - offsetof(type, member))"
 		    "}" },
-	{ .name = "socket_cookie",
-	  .macros =
-		  "macro socket_cookie(socket) { (uint64)socket.__sk_common.skc_cookie.counter }" },
+	{ .name = "socket_cookie", .macros = cookie_macro },
+	{ .name = "__new_cookie",
+	  .params = { P_ADDRESS },
+	  .result = &type_uint64,
+	  .emit = new_cookie_emit,
+	  .needs = new_cookie_needs },
+	{ .name = "__pathless", .macros = pathless_macro },
 	{ .name = "path", .macros = path_macros },
 	{ .name = "skboutput", .params = { P_OPTIONAL, P_RAW, P_MORE }, .check = skboutput_check },
 	{ 0 },

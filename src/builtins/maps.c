@@ -1,12 +1,14 @@
 /* Operations on maps and their keys. */
 #include "builtins/builtins.h"
 
-static bool refuse_series(struct checker *ck, const struct node *call, const struct map *map)
+/* For a call that works on the keys of @map. Returns whether it may. */
+static bool use_keys(struct checker *ck, const struct node *call, struct map *map)
 {
+	map->needs_keys = true;
 	if (check_map_shape(map)->agg.kind != AGG_TSERIES)
-		return false;
+		return true;
 	check_fail(ck, call, "%s() does not work on a tseries()", call->name);
-	return true;
+	return false;
 }
 
 /* The map and the key of `f(@m, key)`. */
@@ -19,7 +21,7 @@ static struct map *check_keyed(struct checker *ck, const struct node *call)
 		return NULL;
 	}
 	check_map_element(ck, kid(call, 0), kid(call, 1));
-	return refuse_series(ck, call, map) ? NULL : map;
+	return use_keys(ck, call, map) ? map : NULL;
 }
 
 static bool is_old_delete(const struct node *call)
@@ -44,7 +46,7 @@ static const struct type *delete_check(struct checker *ck, struct node *call)
 
 		struct map *map = check_map_element(ck, element, kid(element, 0));
 
-		if (check_refuse_unstored(ck, element, map) || refuse_series(ck, call, map))
+		if (check_refuse_unstored(ck, element, map) || !use_keys(ck, call, map))
 			return &type_error;
 	}
 	return &type_bool;
@@ -139,7 +141,7 @@ static const struct type *len_check(struct checker *ck, struct node *call)
 
 	if (arg->kind == NODE_MAP && !kid(arg, 0)) {
 		map = check_whole_map(ck, arg);
-		if (!map || refuse_series(ck, call, map))
+		if (!map || !use_keys(ck, call, map))
 			return &type_error;
 		if (check_map_shape(map)->key->kind != TYPE_VOID)
 			return &type_int64;
@@ -172,6 +174,13 @@ static value_t len_emit(struct codegen *cg, struct node *call)
 		return cg_map_whole(cg, arg->map, count_keys, arg->map);
 	return cg_load_sized(
 		cg, cg_offset(cg, cg_expr(cg, arg), offsetof(struct etr_stack, frames)), 4);
+}
+
+static const struct type *zero_check(struct checker *ck, struct node *call)
+{
+	(void)ck;
+	kid(call, 0)->map->needs_keys = true;
+	return &type_void;
 }
 
 static value_t reset_emit(struct codegen *cg, struct node *call)
@@ -207,6 +216,7 @@ const struct builtin map_builtins[] = {
 	  .params = { P_MAP },
 	  .flags = BUILTIN_RESETS_MAP,
 	  .data = RESET_ZERO,
+	  .check = zero_check,
 	  .emit = reset_emit },
 	{ 0 },
 };

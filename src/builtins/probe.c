@@ -339,25 +339,8 @@ static const struct type *config_check(struct checker *ck, struct node *call)
 
 	while ((value = settings_value(ck->arena, ck->settings, record->kids.n, call->span)))
 		node_add(ck->arena, record, value);
-	call->key = record;
+	call->stands_for = record;
 	return check_expr(ck, record);
-}
-
-static const struct type *config_member(struct checker *ck, struct node *field)
-{
-	config_check(ck, kid(field, 0));
-	vec_each(value, &kid(field, 0)->key->kids)
-		if (text_is((*value)->label, field->name)) {
-			field->text = (*value)->text;
-			field->is_literal = true;
-			return check_constant(field, (*value)->type, (*value)->value);
-		}
-	return NULL;
-}
-
-static value_t config_emit(struct codegen *cg, struct node *call)
-{
-	return cg_expr(cg, call->key);
 }
 
 enum {
@@ -412,10 +395,6 @@ const struct builtin probe_builtins[] = {
 	  .check = func_check,
 	  .emit = site_name_emit },
 	{ .name = "probetype", .flags = BUILTIN_BARE, .check = probetype_check },
-	{ .name = "config",
-	  .flags = BUILTIN_BARE,
-	  .check = config_check,
-	  .member = config_member,
-	  .emit = config_emit },
+	{ .name = "config", .flags = BUILTIN_BARE, .check = config_check },
 	{ 0 },
 };

@@ -74,6 +74,17 @@ bool check_find_field(struct checker *ck, const struct node *at, const struct ty
 	return false;
 }
 
+/* A part of a tuple or a record, once @node->field says which. */
+static const struct type *check_part(struct node *node)
+{
+	const struct node *parts = check_constant_parts(kid(node, 0));
+
+	for (size_t i = 0; parts && i < parts->kids.n; i++)
+		if (parts->type->fields.v[i].offset == node->field.offset)
+			check_same_constant(node, kid(parts, i));
+	return node->field.type;
+}
+
 const struct type *check_field(struct checker *ck, struct node *node)
 {
 	struct node *object = kid(node, 0);
@@ -92,7 +103,7 @@ const struct type *check_field(struct checker *ck, struct node *node)
 	if (!check_find_field(ck, node, type, node->name, &node->field))
 		return &type_error;
 	if (type->kind == TYPE_RECORD && object->type->kind == TYPE_RECORD)
-		return node->field.type;
+		return check_part(node);
 	return read_object(ck, node, node->field.type);
 }
 
@@ -114,9 +125,10 @@ static const struct type *check_tuple_index(struct checker *ck, struct node *nod
 
 	if (!index->is_const)
 		return check_fail(ck, index, "the index of a tuple must be a constant");
-	if (index->value < tuple->fields.n)
-		node->field = tuple->fields.v[index->value];
-	return check_bounds(ck, node, tuple->fields.n, node->field.type);
+	if (index->value >= tuple->fields.n)
+		return check_bounds(ck, node, tuple->fields.n, NULL);
+	node->field = tuple->fields.v[index->value];
+	return check_part(node);
 }
 
 const struct type *check_index(struct checker *ck, struct node *node)
@@ -132,6 +144,7 @@ const struct type *check_index(struct checker *ck, struct node *node)
 				  check_type_name(ck, index->type));
 	switch (type->kind) {
 	case TYPE_TUPLE:
+	case TYPE_RECORD:
 		return check_tuple_index(ck, node, type);
 	case TYPE_STRING:
 		if (object->is_const && index->is_const && index->value <= strlen(object->text))

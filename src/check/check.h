@@ -20,6 +20,7 @@ struct checker {
 	bool only_widens;	  /* the types have not settled, so none may narrow again */
 	bool met_unknown;	  /* this pass read a value whose type it did not know */
 	bool is_unevaluated;	  /* in sizeof() or its like, where nothing is stored */
+	bool is_ruled_out;	  /* in a branch that a constant condition never takes */
 	bool at_return;		  /* in an argument of trace() that is recorded at the return */
 	struct node *aggregating; /* the call that may be an aggregation here */
 	struct aggregate aggregate; /* what it is */
@@ -38,6 +39,10 @@ const char *check_type_name(struct checker *ck, const struct type *type);
 const struct type *check_literal(struct node *node, uint64_t value, bool is_negative);
 const struct type *check_constant(struct node *node, const struct type *type, uint64_t value);
 const struct type *check_text(struct checker *ck, struct node *node, const char *text);
+/* Makes @node the constant that @from is, or no constant. Returns the type of @from. */
+const struct type *check_same_constant(struct node *node, const struct node *from);
+/* The tuple or record that @node is or stands for, if all its parts are constants; else NULL. */
+const struct node *check_constant_parts(const struct node *node);
 /* A string of max_strlen that can show that it was cut. */
 const struct type *check_long_string(struct checker *ck, uint32_t capacity);
 

@@ -109,12 +109,25 @@ static const struct type *check_compound(struct checker *ck, struct node *node)
 	return result;
 }
 
-static void copy_constant(struct node *node, const struct node *from)
+const struct type *check_same_constant(struct node *node, const struct node *from)
 {
 	node->is_const = from->is_const;
 	node->is_literal = from->is_literal;
 	node->value = from->value;
 	node->text = from->text;
+	return from->type;
+}
+
+const struct node *check_constant_parts(const struct node *node)
+{
+	if (node->stands_for)
+		node = node->stands_for;
+	if (node->kind != NODE_TUPLE && node->kind != NODE_RECORD)
+		return NULL;
+	vec_each(part, &node->kids)
+		if (!(*part)->is_const)
+			return NULL;
+	return node;
 }
 
 static const struct type *check_choice(struct checker *ck, struct node *node)
@@ -140,7 +153,7 @@ static const struct type *check_choice(struct checker *ck, struct node *node)
 		return check_fail(ck, node, "the branches of ?: have different types, %s and %s",
 				  check_type_name(ck, first), check_type_name(ck, second));
 	if (condition->is_const && !type_is_unknown(type))
-		copy_constant(node, !condition->value ? no : yes ? yes : condition);
+		check_same_constant(node, !condition->value ? no : yes ? yes : condition);
 	node->is_literal &= condition->is_literal;
 	return type;
 }
@@ -153,8 +166,7 @@ static const struct type *check_comptime(struct checker *ck, struct node *node)
 		return type;
 	if (!kid(node, 0)->is_const)
 		return check_fail(ck, kid(node, 0), "comptime needs a constant expression");
-	copy_constant(node, kid(node, 0));
-	return type;
+	return check_same_constant(node, kid(node, 0));
 }
 
 static const struct type *check_kind(struct checker *ck, struct node *node)

@@ -183,6 +183,25 @@ static const struct type *check_comparison(struct checker *ck, struct node *node
 	return &type_bool;
 }
 
+static bool are_equal(const struct node *a, const struct node *b)
+{
+	if (a->type->kind == TYPE_STRING)
+		return text_is(a->text, b->text);
+	return a->value == b->value;
+}
+
+/* Their types have a common one, so each part has its match, by name or else by place. */
+static bool have_equal_parts(const struct node *a, const struct node *b)
+{
+	for (size_t i = 0; i < a->kids.n; i++)
+		for (size_t j = 0; j < b->kids.n; j++)
+			if ((a->kind == NODE_RECORD ? text_is(kid(a, i)->label, kid(b, j)->label)
+						    : i == j) &&
+			    !are_equal(kid(a, i), kid(b, j)))
+				return false;
+	return true;
+}
+
 const struct type *check_binary(struct checker *ck, struct node *node)
 {
 	struct node *left = kid(node, 0), *right = kid(node, 1);
@@ -198,11 +217,15 @@ const struct type *check_binary(struct checker *ck, struct node *node)
 					  ? check_comparison(ck, node)
 					  : check_arithmetic(ck, node, left->type, right->type);
 	bool is_literal = left->is_literal && right->is_literal;
+	const struct node *ours = check_constant_parts(left), *theirs = check_constant_parts(right);
 
+	if (ours && theirs && type->kind == TYPE_BOOL)
+		return folded(node, type, have_equal_parts(ours, theirs) == (node->op == OP_EQ),
+			      true);
 	if (!left->is_const || !right->is_const || !type_is_number(type))
 		return type;
 	if (left->type->kind == TYPE_STRING)
-		return folded(node, type, text_is(left->text, right->text) == (node->op == OP_EQ),
+		return folded(node, type, are_equal(left, right) == (node->op == OP_EQ),
 			      is_literal);
 	if (left->type->kind == TYPE_POINTER || right->type->kind == TYPE_POINTER)
 		return type;

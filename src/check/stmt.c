@@ -17,8 +17,15 @@ static const struct type *check_branch(struct checker *ck, const struct node *no
 {
 	if (!branch)
 		return &type_void;
+
+	const struct node *condition = kid(node, 0);
+	bool outer = ck->is_ruled_out;
+
+	ck->is_ruled_out |= condition->is_const && !condition->value == (branch == kid(node, 1));
 	branch->is_unused = node->is_unused;
-	return check_expr(ck, branch);
+	check_expr(ck, branch);
+	ck->is_ruled_out = outer;
+	return branch->type;
 }
 
 const struct type *check_if(struct checker *ck, struct node *node)

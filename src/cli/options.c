@@ -194,7 +194,12 @@ static bool set_returns(struct options *options, const char *value)
 
 static bool add_dump(struct options *options, const char *value)
 {
+	static const char *const in_bpftrace[] = { "codegen", "codegen-opt", "dis", "all" };
+
 	arena_push(&options->arena, &options->compile.dumps, value);
+	for (size_t i = 0; i < ARRAY_SIZE(in_bpftrace); i++)
+		if (text_is(value, in_bpftrace[i]))
+			return true;
 	return CHOOSE("-d", value, "ast", "ir", "ir-opt", "asm") >= 0;
 }
 

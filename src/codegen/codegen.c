@@ -42,7 +42,7 @@ static void keep_complaint(LLVMDiagnosticInfoRef info, void *data)
 /* LLVM aborts if this returns, and its state is beyond use. */
 static void end_on_fatal_error(const char *reason)
 {
-		log_error("this script cannot be compiled, which is a bug in etr: %s", reason);
+	log_error("this script cannot be compiled, which is a bug in etr: %s", reason);
 	_exit(1);
 }
 
@@ -53,8 +53,12 @@ static void end_on_fatal_error(const char *reason)
 static void set_up_llvm(void)
 {
 	static const char *const words[] = {
-		"etr",		  "-disable-ldsx",	"-disable-movsx",
-		"-disable-bswap", "-disable-sdiv-smod", "-disable-storeimm",
+		"etr",
+		"-disable-ldsx",
+		"-disable-movsx",
+		"-disable-bswap",
+		"-disable-sdiv-smod",
+		"-disable-storeimm",
 	};
 
 	LLVMParseCommandLineOptions(ARRAY_SIZE(words), words, NULL);

@@ -202,7 +202,8 @@ void cg_loop(struct codegen *cg, struct node *node);
 /* A key that is ready, and the store to use it on. */
 struct cg_entry {
 	const struct map *map;
-	value_t key, page; /* @page is the word after the key */
+	value_t key, page;	/* @page is the word after the key */
+	const uint32_t *stores; /* of the two generations */
 	value_t store, generation;
 	value_t drops;
 };
@@ -215,6 +216,9 @@ void cg_allocate_hash(struct plan_store *store, bool size_was_chosen);
 void cg_plan_maps(struct codegen *cg);
 const struct plan_map *cg_plan_map(struct codegen *cg, const struct map *map);
 struct cg_entry cg_map_entry(struct codegen *cg, const struct map *map, struct node *key);
+/* For a map with brief stores: whether the key belongs there, and the key made fit for them. */
+value_t cg_map_is_brief(struct codegen *cg, const struct cg_entry *entry);
+struct cg_entry cg_map_shorten(struct codegen *cg, struct cg_entry entry);
 /* Nothing between these two may sleep or leave the probe. */
 void cg_map_open(struct codegen *cg, struct cg_entry *entry);
 void cg_map_close(struct codegen *cg, const struct cg_entry *entry);

@@ -126,6 +126,8 @@ value_t cg_expr(struct codegen *cg, struct node *node)
 		return cg_constant_text(cg, node->text, type_slot(node->type));
 	if (node->is_const)
 		return cg_int(cg, node->value);
+	if (node->stands_for)
+		return cg_expr(cg, node->stands_for);
 	switch (node->kind) {
 	case NODE_VAR:
 		return cg_var_get(cg, node->var);

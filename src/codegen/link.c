@@ -148,7 +148,8 @@ static void append(struct image *image, size_t first, size_t count)
 		uint32_t index = image->object->places[at];
 
 		if (index || at == first)
-			arena_push(cg->arena, &image->lines, { image->insns.n, cg->places.v[index] });
+			arena_push(cg->arena, &image->lines,
+				   { image->insns.n, cg->places.v[index] });
 		arena_push(cg->arena, &image->insns, shortened(image->object->text[at], count));
 	}
 }

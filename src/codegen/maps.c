@@ -7,6 +7,7 @@ enum {
 	/* The kernel allocates entries of up to 4 KiB on demand, its own header included. */
 	ON_DEMAND_BYTES = 4096 - 128,
 	PREALLOCATED_BYTES = 32 << 20,
+	BRIEF_STRING_BYTES = 128,
 };
 
 static uint32_t value_size(const struct map *map)
@@ -69,9 +70,50 @@ static struct plan_store describe_store(struct codegen *cg, const struct map *ma
 				   MAX(keys, 1 << 21)),
 	};
 
+	if (percpu && !planned->key && !planned->paged && !map->needs_keys &&
+	    (kind == AGG_COUNT || planned->agg.buckets)) {
+		store.type = BPF_MAP_TYPE_PERCPU_ARRAY;
+		store.key_size = sizeof(uint32_t);
+	}
 	if (!lru && !percpu && (planned->key || kind == AGG_TSERIES))
 		cg_allocate_hash(&store, map->capacity || keys != DEFAULT_MAP_KEYS);
 	return store;
+}
+
+/* The last of the longest strings among the parts of @key; it has no type if there is none. */
+static struct field longest_string(const struct type *key)
+{
+	struct field longest = { .type = key->kind == TYPE_STRING ? key : NULL };
+
+	vec_each(part, &key->fields)
+		if (key->kind == TYPE_TUPLE && part->type->kind == TYPE_STRING &&
+		    (!longest.type || part->type->size >= longest.type->size))
+			longest = *part;
+	return longest;
+}
+
+/* Only where no probe would have to look in both kinds of store. */
+static void plan_brief_stores(struct codegen *cg, const struct map *map, struct plan_map *planned)
+{
+	struct field text = longest_string(map->shape.key);
+	struct plan_store store = cg->plan->stores.v[planned->stores[0]];
+
+	if (!text.type || !planned->agg.kind || planned->agg.kind == AGG_TSERIES || map->is_read ||
+	    map->needs_keys || map->capacity)
+		return;
+
+	uint32_t slot = type_slot(text.type), rest = store.key_size - text.offset - slot;
+
+	/* What follows the string is moved up, and must not land on itself. */
+	if (slot < 2 * BRIEF_STRING_BYTES || rest > slot - BRIEF_STRING_BYTES)
+		return;
+	planned->brief_at = text.offset + BRIEF_STRING_BYTES;
+	store.key_size = planned->brief_at + rest;
+	cg_allocate_hash(&store, cg->plan->settings.max_map_keys != DEFAULT_MAP_KEYS);
+	for (int i = 0; i <= map->has_reset; i++) {
+		planned->brief_stores[i] = cg->plan->stores.n;
+		arena_push(cg->arena, &cg->plan->stores, store);
+	}
 }
 
 static void plan_map(struct codegen *cg, struct map *map)
@@ -100,6 +142,7 @@ static void plan_map(struct codegen *cg, struct map *map)
 		planned.stores[i] = plan->stores.n;
 		arena_push(cg->arena, &plan->stores, describe_store(cg, map, &planned));
 	}
+	plan_brief_stores(cg, map, &planned);
 	map->index = plan->maps.n;
 	map->drops = cg_counter(
 		cg,
@@ -130,10 +173,9 @@ const struct plan_map *cg_plan_map(struct codegen *cg, const struct map *map)
 	return &cg->plan->maps.v[map->index];
 }
 
-static value_t store_of(struct codegen *cg, const struct map *map, int generation)
+static value_t store_at(struct codegen *cg, uint32_t index)
 {
-	return cg_global(cg, arena_format(cg->arena, STORE_SYMBOL "%u",
-					  cg_plan_map(cg, map)->stores[generation]));
+	return cg_global(cg, arena_format(cg->arena, STORE_SYMBOL "%u", index));
 }
 
 struct cg_entry cg_map_entry(struct codegen *cg, const struct map *map, struct node *key)
@@ -142,6 +184,7 @@ struct cg_entry cg_map_entry(struct codegen *cg, const struct map *map, struct n
 	struct cg_entry entry = {
 		.map = map,
 		.key = cg_temp(cg, planned->key_size + (planned->paged ? 8 : 0)),
+		.stores = planned->stores,
 		.drops = cg_int(cg, map->drops),
 	};
 
@@ -155,21 +198,42 @@ struct cg_entry cg_map_entry(struct codegen *cg, const struct map *map, struct n
 	return entry;
 }
 
-static value_t choose_store(struct codegen *cg, const struct map *map, const char *chooser,
+/* A string is padded with zeros, so one word of them says that the rest are too. */
+value_t cg_map_is_brief(struct codegen *cg, const struct cg_entry *entry)
+{
+	uint32_t last = cg_plan_map(cg, entry->map)->brief_at - 8;
+
+	return LLVMBuildIsNull(cg->builder, cg_load(cg, cg_offset(cg, entry->key, last)), "");
+}
+
+struct cg_entry cg_map_shorten(struct codegen *cg, struct cg_entry entry)
+{
+	const struct plan_map *planned = cg_plan_map(cg, entry.map);
+	uint32_t size = cg->plan->stores.v[planned->brief_stores[0]].key_size;
+	uint32_t gap = cg->plan->stores.v[planned->stores[0]].key_size - size;
+
+	cg_copy(cg, cg_offset(cg, entry.key, planned->brief_at),
+		cg_offset(cg, entry.key, planned->brief_at + gap), size - planned->brief_at);
+	entry.page = cg_offset(cg, entry.key, planned->key_size - gap);
+	entry.stores = planned->brief_stores;
+	return entry;
+}
+
+static value_t choose_store(struct codegen *cg, const struct cg_entry *entry, const char *chooser,
 			    value_t *generation)
 {
-	int index = cg_plan_map(cg, map)->generation;
+	int index = cg_plan_map(cg, entry->map)->generation;
 
 	if (index < 0)
-		return store_of(cg, map, 0);
+		return store_at(cg, entry->stores[0]);
 	*generation = cg_call(cg, chooser, cg_int(cg, index));
-	return cg_select(cg, cg_nonzero(cg, *generation), store_of(cg, map, 1),
-			 store_of(cg, map, 0));
+	return cg_select(cg, cg_nonzero(cg, *generation), store_at(cg, entry->stores[1]),
+			 store_at(cg, entry->stores[0]));
 }
 
 void cg_map_open(struct codegen *cg, struct cg_entry *entry)
 {
-	entry->store = choose_store(cg, entry->map, "etr_enter_generation", &entry->generation);
+	entry->store = choose_store(cg, entry, "etr_enter_generation", &entry->generation);
 }
 
 void cg_map_close(struct codegen *cg, const struct cg_entry *entry)
@@ -181,7 +245,7 @@ void cg_map_close(struct codegen *cg, const struct cg_entry *entry)
 
 value_t cg_map_find(struct codegen *cg, const struct cg_entry *entry)
 {
-	value_t generation, store = choose_store(cg, entry->map, "etr_generation", &generation);
+	value_t generation, store = choose_store(cg, entry, "etr_generation", &generation);
 
 	return cg_invoke(cg, NULL, BPF_FUNC_map_lookup_elem, cg->ptr, CG_ARGS(store, entry->key));
 }
@@ -190,16 +254,18 @@ value_t cg_map_whole(struct codegen *cg, const struct map *map,
 		     value_t (*visit)(struct codegen *cg, value_t store, void *data), void *data)
 {
 	int index = cg_plan_map(cg, map)->generation;
+	const uint32_t *stores = cg_plan_map(cg, map)->stores;
 
 	if (index < 0)
-		return visit(cg, store_of(cg, map, 0), data);
+		return visit(cg, store_at(cg, stores[0]), data);
 
 	struct cg_branch newer =
 		cg_if(cg, cg_nonzero(cg, cg_call(cg, "etr_generation", cg_int(cg, index))));
 
 	/* The two differ in a comment, so that LLVM cannot merge the calls before them. */
-	cg_else(cg, &newer, cg_asm(cg, "# 1", "=r,0", visit(cg, store_of(cg, map, 1), data)));
-	return cg_end(cg, &newer, cg_asm(cg, "# 0", "=r,0", visit(cg, store_of(cg, map, 0), data)));
+	cg_else(cg, &newer, cg_asm(cg, "# 1", "=r,0", visit(cg, store_at(cg, stores[1]), data)));
+	return cg_end(cg, &newer,
+		      cg_asm(cg, "# 0", "=r,0", visit(cg, store_at(cg, stores[0]), data)));
 }
 
 value_t cg_map_value(struct codegen *cg, const struct map *map, value_t stored)

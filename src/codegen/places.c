@@ -25,8 +25,8 @@ static LLVMMetadataRef new_scope(struct codegen *cg)
 	LLVMMetadataRef nothing = NULL;
 	LLVMMetadataRef type = LLVMDIBuilderCreateSubroutineType(cg->debug, file, &nothing, 1, 0);
 
-	return LLVMDIBuilderCreateFunction(cg->debug, file, "f", 1, "", 0, file, 0, type, true, true,
-					   0, 0, true);
+	return LLVMDIBuilderCreateFunction(cg->debug, file, "f", 1, "", 0, file, 0, type, true,
+					   true, 0, 0, true);
 }
 
 static void add_flag(struct codegen *cg, const char *name, unsigned int value)
@@ -39,9 +39,9 @@ void cg_open_places(struct codegen *cg)
 {
 	cg->debug = LLVMCreateDIBuilder(cg->module);
 	LLVMDIBuilderCreateCompileUnit(cg->debug, LLVMDWARFSourceLanguageC,
-				       LLVMDIBuilderCreateFile(cg->debug, "/", 1, "", 0), "", 0, true,
-				       "", 0, 0, "", 0, LLVMDWARFEmissionLineTablesOnly, 0, false,
-				       false, "", 0, "", 0);
+				       LLVMDIBuilderCreateFile(cg->debug, "/", 1, "", 0), "", 0,
+				       true, "", 0, 0, "", 0, LLVMDWARFEmissionLineTablesOnly, 0,
+				       false, false, "", 0, "", 0);
 	add_flag(cg, "Debug Info Version", LLVMDebugMetadataVersion());
 	/* Asking for Windows' format is the one way to have no DWARF written as well. */
 	add_flag(cg, "CodeView", 1);
@@ -61,8 +61,9 @@ uint32_t cg_enter_place(struct codegen *cg, struct span span)
 void cg_resume_place(struct codegen *cg, uint32_t place)
 {
 	cg->place = place;
-	LLVMSetCurrentDebugLocation2(cg->builder, LLVMDIBuilderCreateDebugLocation(
-							  cg->context, place, 0, cg->any_scope, NULL));
+	LLVMSetCurrentDebugLocation2(
+		cg->builder,
+		LLVMDIBuilderCreateDebugLocation(cg->context, place, 0, cg->any_scope, NULL));
 }
 
 static void move_to_scope(struct codegen *cg, block_t block, LLVMMetadataRef scope)

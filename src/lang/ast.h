@@ -97,12 +97,13 @@ struct node {
 	bool is_unused;	 /* it stands as a statement */
 	bool is_signed;	 /* how a comparison, a division or a shift is done */
 	bool shadows;
-	bool is_folded;	      /* a clear() or zero() that the print before it does */
-	enum map_reset reset; /* on the map argument of that print */
+	struct node *stands_for; /* the record that a call such as `config` is */
+	bool is_folded;		 /* a clear() or zero() that the print before it does */
+	enum map_reset reset;	 /* on the map argument of that print */
 
 	/* Set by the code generator. */
 	void *destination; /* where the value is wanted, which saves a copy */
-	struct node *key;  /* of the map that an aggregation goes to; what `config` stands for */
+	struct node *key;  /* of the map that an aggregation goes to */
 	uint32_t action;
 };
 

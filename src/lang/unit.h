@@ -29,6 +29,7 @@ struct map {
 	bool is_used;
 	bool is_assigned;  /* by more than ++, --, += and -= */
 	bool is_read;	   /* by a probe, so one copy serves all CPUs */
+	bool needs_keys;   /* they are looked for, counted, deleted, or kept by zero() */
 	bool has_reset;	   /* printed and reset while probes run, so it has two generations */
 	bool lru, percpu;  /* as declared */
 	uint64_t capacity; /* as declared, or 0 */

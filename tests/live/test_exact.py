@@ -1,5 +1,6 @@
 """Numbers stay exact under contention, and whatever is dropped is counted."""
 
+import platform
 import re
 import subprocess
 
@@ -74,6 +75,15 @@ def test_print_then_clear_shows_each_update_once(contend, update, report):
     assert sum(map(int, counts)) == THREADS * CALLS
 
 
+def test_print_then_clear_is_exact_for_scalars_and_strings(contend):
+    result = contend("@calls = count(); @sizes = hist(1); @by[str(arg2, arg0 % 200)] = count();"
+                     "if (arg0 % 100 == 0) { print(@calls); print(@sizes); print(@by);"
+                     "clear(@calls); clear(@sizes); clear(@by); }", calls=CALLS // 4)
+    for row in r"@calls:", r"\[1\] +", r"@by\[\w*\]:":
+        assert sum(map(int, re.findall(rf"^{row} (\d+)", result.stdout, re.M))) == \
+            THREADS * (CALLS // 4)
+
+
 def test_a_full_map_counts_what_it_drops(contend):
     result = contend("@plain[arg0] = 1; @counted[arg0] = count(); @small[arg0]++;", threads=1,
                      calls=100, before="config = { max_map_keys = 10 } let @small = hash(4);")
@@ -134,3 +144,44 @@ def test_the_exit_maps_follow_two_empty_lines(etr):
     script = 'BEGIN { print("a"); @h = hist(0); @n = 1; }'
     assert etr.run("-e", script).stdout == f"a\n\n\n@h:\n{'[0]':16}{1:8} |{'@' * 52}|\n\n@n: 1\n"
     assert "\n\n" not in etr.run("-f", "json", "-e", script).stdout
+
+
+def test_string_keys_of_every_length_stay_apart(etr):
+    result = etr.run("-q", "-e", """BEGIN {
+        $s = "";
+        for ($i : 0..140) {
+            unroll(2) { @whole[$s] = count(); @first[$s, $i, "z"] = sum($i); }
+            @paged[$i, $s] = lhist($i * 7, 0, 1000, 1);
+            $s = str(str_concat($s, "x"));
+        } }""", env={"ETR_MAX_STRLEN": "300"})
+    assert result.maps == {**{f"@whole[{'x' * i}]": "2" for i in range(140)},
+                           **{f"@first[{'x' * i}, {i}, z]": str(2 * i) for i in range(140)}}
+    assert re.findall(r"^@paged\[(.*)\]:\n\[(\d+)\] +1 ", result.stdout, re.M) == [
+        (f"{i}, {'x' * i}", str(i * 7)) for i in range(140)]
+
+
+def test_a_refusal_by_the_kernel_marks_its_statement(etr):
+    line = "  for ($i : 0..2) { if ($i) { @b = *kptr((int8 *)$i); } }"
+    script = f'config = {{ license = "mine" }}\nBEGIN {{ @a = 1;\n{line}\n  @c = 2; }}'
+    assert etr.run("-e", script, status=255).stderr.split("\n") == [
+        "stdin:3:31-53: ERROR: the kernel refused this: it calls a function that the kernel keeps "
+        "for GPL code; set license = \"GPL\"; -v shows the verifier's log",
+        line, " " * 30 + "~" * 22, ""]
+    assert "cannot call GPL-restricted" in etr.run("-v", "-e", script, status=255).stderr
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("rounds", [30] if IN_GUEST else [60])
+def test_a_jump_may_pass_over_a_long_branch(etr, rounds):
+    """Each step is seven instructions, so 60 rounds are beyond a jump of 16 bits."""
+    step = "$n = ($n * 33 ^ $n >> 7) + ($n >> 11);"
+    script = f"""BEGIN {{ @seed = (uint64)1; $n = @seed; clear(@seed);
+        if ($n) {{ unroll(100) {{ unroll({rounds}) {{ {step} }} }} }} print($n); }}"""
+    n = 1
+    for _ in range(100 * rounds):
+        n = ((n * 33 ^ n >> 7) + (n >> 11)) % 2**64
+    result = etr.run("-q", "-e", script, status=None)
+    if rounds == 60 and tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 6):
+        assert "too long for this kernel's jumps" in result.stderr
+    else:
+        assert result.lines == [str(n)]
