@@ -118,6 +118,7 @@ struct etr_state {
 	__u32 pidns_level; /* the depth of etr's PID namespace, */
 	__u64 pidns;	   /* and its address; set there too, if it is not the initial one */
 	__u32 deferred;	   /* some action's `deferred` counter has grown; user space clears this */
+	__u32 link_epoch;  /* of the newest links: see ETR_EPOCH_SHIFT */
 };
 
 /* The map etr_targets has a bit for each process and thread id that -c or -p admits. */
@@ -152,6 +153,23 @@ struct etr_generation {
 	} stripes[ETR_STRIPES];
 };
 
+/* The map etr_meters has one of these for each site. */
+struct etr_meter {
+	__u64 hits;
+	__u64 dropped_at; /* when --overhead silenced it, from the start of tracing; or 0 */
+};
+
+/* The map etr_runners holds threads that hit a metered site lately, each at its id modulo this. */
+#define ETR_RUNNERS 1024
+
+/* With --overhead, the high half of a uprobe's cookie counts the replacements of links. */
+#define ETR_EPOCH_SHIFT 32
+
+/* A key in the map etr_handovers: the link with this cookie has taken the task's event. */
+struct etr_handover {
+	__u64 task, cookie;
+};
+
 /* Sites: the attach cookie is the index of a program's first site, and its others follow */
 
 #define ETR_NO_REGISTER 0xff
@@ -184,6 +202,7 @@ enum etr_site_flag {
 	ETR_SITE_TAKES_OVER = 16,
 	ETR_SITE_RELAYED = ETR_SITE_HANDS_OVER | ETR_SITE_TAKES_OVER,
 	ETR_SITE_INSIDE = 256, /* on an instruction that is neither an entry nor an exit */
+	ETR_SITE_ROOT = 512, /* --under names its function */
 };
 
 struct etr_site {

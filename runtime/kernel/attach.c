@@ -1,5 +1,5 @@
 /* Attaches a plan group by group, follows new processes, and detaches. */
-#include "kernel/attach.h"
+#include "kernel/attach_private.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -11,45 +11,16 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "kernel/budget.h"
-#include "kernel/closer.h"
 #include "kernel/failures.h"
 #include "kernel/link.h"
 
 /* A link is made in one system call, so this bounds the wait for an answer to Ctrl-C. */
 #define BULK_LIMIT 16384
+/* Dropping one probe replaces its whole link. */
+#define REPLACEABLE_LIMIT 1024
 #define SPARE_DESCRIPTORS 48
 /* Long enough for a few links to close, and for any program that is running to end. */
 #define DETACH_WAIT (250 * MILLISECOND)
-
-struct link {
-	int fd;
-	pid_t pid;
-	bool bulk;
-	const struct plan_attachment *first;
-};
-
-/* A descendant with links of its own. */
-struct followed {
-	pid_t pid;
-	int pidfd;
-};
-
-struct attacher {
-	const struct plan *plan;
-	struct features *features;
-	struct programs *programs;
-	enum following following;
-	const volatile sig_atomic_t *cancelled;
-	struct groups groups;
-	int *errors; /* for each of the plan's attachments */
-	VEC(struct link) links;
-	VEC(struct followed) followed;
-	struct closer *closer;
-	struct progress progress;
-	size_t done, total;
-	uint64_t missed;
-	size_t late, unfollowed; /* processes */
-};
 
 /* One group, for one process or for all. */
 struct job {
@@ -61,9 +32,9 @@ struct job {
 	int error;	    /* the last of those */
 };
 
-static int *error_of(const struct attacher *attacher, const struct plan_attachment *at)
+static size_t bulk_limit(const struct attacher *attacher)
 {
-	return &attacher->errors[at - attacher->plan->attachments.v];
+	return attacher->plan->can_drop ? REPLACEABLE_LIMIT : BULK_LIMIT;
 }
 
 static size_t count_cpus(void)
@@ -79,7 +50,7 @@ static size_t count_descriptors(const struct attacher *attacher)
 
 	vec_each(group, &attacher->groups.list) {
 		if (group->bulk)
-			count += 1 + group->count / BULK_LIMIT;
+			count += 1 + 4 * group->count / bulk_limit(attacher);
 		else if (group->kind == EVENT_PERF || group->kind == EVENT_WATCHPOINT)
 			count += group->count * count_cpus();
 		else
@@ -100,6 +71,8 @@ int attacher_open(const struct plan *plan, struct features *features, enum follo
 	attacher->cancelled = cancelled;
 	attacher->errors = xcalloc(plan->attachments.n + 1, sizeof(*attacher->errors));
 	attacher->closer = closer_new();
+	attacher->replaced = closer_new();
+	pthread_mutex_init(&attacher->lock, NULL);
 	groups_make(&attacher->groups, plan, features, following);
 	vec_each(group, &attacher->groups.list) {
 		attacher->total += group->count;
@@ -165,7 +138,7 @@ static void settle(struct job *job, const struct plan_attachment *const *list, s
 
 	if (fd >= 0)
 		vec_push(&attacher->links,
-			 (struct link){ fd, job->pid, job->group->bulk, list[0] });
+			 (struct link){ fd, job->pid, job->group, list[0], list[count - 1] });
 	else if (job->is_descendant)
 		job->error = fd;
 	else
@@ -198,8 +171,10 @@ static void attach_bulk(struct job *job, const struct plan_attachment *const *li
 
 	if (!count || *job->attacher->cancelled)
 		return;
-	if (count <= BULK_LIMIT)
-		fd = link_many(job->program, list, count, job->pid);
+	if (count <= bulk_limit(job->attacher))
+		fd = link_many(
+			job->program, list, count,
+			(struct link_scope){ .pid = job->pid, .epoch = job->attacher->epoch });
 	if (fd < 0 && count > 1 && blames_member(job->group->kind, fd)) {
 		attach_bulk(job, list, count / 2);
 		attach_bulk(job, list + count / 2, count - count / 2);
@@ -384,10 +359,12 @@ void attacher_follow(struct attacher *attacher, pid_t pid)
 {
 	if (!attacher_follows(attacher))
 		return;
+	pthread_mutex_lock(&attacher->lock);
 	if (!attacher->links.n) /* all is detached, and the ring is being emptied */
 		attacher->late++;
 	else
 		attacher->late += follow(attacher, pid);
+	pthread_mutex_unlock(&attacher->lock);
 }
 
 long attacher_attach(struct attacher *attacher, const struct attach_targets *targets)
@@ -412,7 +389,9 @@ long attacher_attach(struct attacher *attacher, const struct attach_targets *tar
 
 void attacher_unwatch(struct attacher *attacher, uint64_t address)
 {
+	pthread_mutex_lock(&attacher->lock);
 	close_links(attacher, watches_address, address);
+	pthread_mutex_unlock(&attacher->lock);
 	closer_wait(attacher->closer, DETACH_WAIT);
 }
 
@@ -430,7 +409,7 @@ void attacher_detach(struct attacher *attacher)
 		return;
 	vec_each(link, &attacher->links)
 		if (event_is_kprobe(link->first->event.kind))
-			attacher->missed += link_missed(link->fd, link->bulk);
+			attacher->missed += link_missed(link->fd, link->group->bulk);
 	attacher->missed += programs_missed(attacher->programs);
 	while (attacher->links.n)
 		closer_add(attacher->closer, attacher->links.v[--attacher->links.n].fd);
@@ -462,6 +441,8 @@ void attacher_close(struct attacher *attacher)
 	while (attacher->links.n)
 		closer_add(attacher->closer, attacher->links.v[--attacher->links.n].fd);
 	closer_free(attacher->closer);
+	closer_free(attacher->replaced);
+	pthread_mutex_destroy(&attacher->lock);
 	vec_each(process, &attacher->followed)
 		close(process->pidfd);
 	vec_free(&attacher->followed);

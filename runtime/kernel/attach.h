@@ -41,6 +41,14 @@ void attacher_unwatch(struct attacher *attacher, uint64_t address);
 /* The borrowed link of an attachment that has just one, or -1. */
 int attacher_link(const struct attacher *attacher, const struct plan_attachment *attachment);
 
+/*
+ * Detaches these uprobes, in order, and leaves the others running. They must be silenced already.
+ * Any one thread may call this, but only when attacher_can_drop() says that the last time is over.
+ */
+void attacher_drop(struct attacher *attacher, const struct plan_attachment *const *list,
+		   size_t count, struct etr_state *state);
+bool attacher_can_drop(struct attacher *attacher);
+
 /* Starts closing all links, entries first. It returns early where they are slow to close. */
 void attacher_detach(struct attacher *attacher);
 /* After that: says what the kernel skipped, and which processes were followed late. */

@@ -39,17 +39,23 @@ static int load_empty(enum bpf_prog_type type, int attach_type, uint32_t flags)
 	return bpf_prog_load(type, NULL, "GPL", insns, ARRAY_SIZE(insns), &opts);
 }
 
+int features_empty_uprobe(bool bulk)
+{
+	return load_empty(BPF_PROG_TYPE_KPROBE, bulk ? ATTACH_UPROBE_MULTI : 0, 0);
+}
+
 /* The error of a multi-uprobe link on a folder, which cannot succeed. */
 static int uprobe_multi_error(pid_t pid)
 {
-	int program = load_empty(BPF_PROG_TYPE_KPROBE, ATTACH_UPROBE_MULTI, 0), link;
+	int program = features_empty_uprobe(true), link;
 	struct plan_attachment nowhere = {
 		.event = { .kind = EVENT_UPROBE, .file = &(struct plan_file){ .path = "/" } },
 	};
 
 	if (program < 0)
 		return program;
-	link = link_many(program, &(const struct plan_attachment *){ &nowhere }, 1, pid);
+	link = link_many(program, &(const struct plan_attachment *){ &nowhere }, 1,
+			 (struct link_scope){ .pid = pid });
 	close(program);
 	return made(link) ? 0 : link;
 }
@@ -73,7 +79,8 @@ static bool try_kprobe_multi(void)
 
 	if (program < 0)
 		return false;
-	link = link_many(program, &(const struct plan_attachment *){ &nowhere }, 1, 0);
+	link = link_many(program, &(const struct plan_attachment *){ &nowhere }, 1,
+			 (struct link_scope){ 0 });
 	close(program);
 	return made(link) || link == -ESRCH;
 }

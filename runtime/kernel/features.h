@@ -32,5 +32,8 @@ bool features_has(struct features *features, enum feature feature);
 bool features_disable(struct features *features, const char *name);
 void features_print(struct features *features, FILE *out);
 
+/* Loads a program for uprobes that does nothing. Returns its descriptor or a negative errno. */
+int features_empty_uprobe(bool bulk);
+
 /* Whether etr has the capabilities that tracing needs. If not, it says which are missing. */
 bool features_check_privileges(void);

@@ -208,7 +208,7 @@ int link_one(int program, const struct plan_attachment *attachment, struct link_
 }
 
 static int link_uprobes(int program, const struct plan_attachment *const *list, size_t count,
-			pid_t pid)
+			struct link_scope scope)
 {
 	uint64_t *offsets = xcalloc(3 * count, sizeof(*offsets));
 	uint64_t *semaphores = offsets + count, *cookies = semaphores + count;
@@ -221,14 +221,14 @@ static int link_uprobes(int program, const struct plan_attachment *const *list, 
 		.cookies = (uintptr_t)cookies,
 		.count = count,
 		.flags = list[0]->event.kind == EVENT_URETPROBE ? MULTI_RETURN : 0,
-		.pid = pid,
+		.pid = scope.pid,
 	};
 	int link;
 
 	for (size_t i = 0; i < count; i++) {
 		offsets[i] = list[i]->event.offset;
 		semaphores[i] = list[i]->event.semaphore;
-		cookies[i] = list[i]->site;
+		cookies[i] = (uint64_t)scope.epoch << ETR_EPOCH_SHIFT | list[i]->site;
 	}
 	link = bpf_command(BPF_LINK_CREATE, &attr, sizeof(attr));
 	free(offsets);
@@ -261,10 +261,10 @@ static int link_kprobes(int program, const struct plan_attachment *const *list, 
 }
 
 int link_many(int program, const struct plan_attachment *const *attachments, size_t count,
-	      pid_t pid)
+	      struct link_scope scope)
 {
 	if (event_is_uprobe(attachments[0]->event.kind))
-		return link_uprobes(program, attachments, count, pid);
+		return link_uprobes(program, attachments, count, scope);
 	return link_kprobes(program, attachments, count);
 }
 

@@ -15,9 +15,10 @@
 
 /* Whom an event covers. */
 struct link_scope {
-	pid_t pid;    /* 0 for every process */
-	int cpu;      /* of a sampling event or a watchpoint with no @pid */
-	bool follows; /* a watchpoint passes to child processes, as it does to new threads */
+	pid_t pid;	/* 0 for every process */
+	int cpu;	/* of a sampling event or a watchpoint with no @pid */
+	bool follows;	/* a watchpoint passes to child processes, as it does to new threads */
+	uint32_t epoch; /* of a bulk link of uprobes: see ETR_EPOCH_SHIFT */
 };
 
 static inline bool event_is_uprobe(enum event_kind kind)
@@ -34,7 +35,7 @@ static inline bool event_is_kprobe(enum event_kind kind)
 int link_one(int program, const struct plan_attachment *attachment, struct link_scope scope);
 /* Uprobes of one kind in one file, or kprobes of one kind: all of them or none. */
 int link_many(int program, const struct plan_attachment *const *attachments, size_t count,
-	      pid_t pid);
+	      struct link_scope scope);
 /* How often the kernel passed over a kprobe link's events. 0 where it keeps no count. */
 uint64_t link_missed(int link, bool bulk);
 

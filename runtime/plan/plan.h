@@ -222,6 +222,8 @@ struct plan_site {
 	uint32_t block;	      /* which of the script's blocks */
 	bool counted;	      /* the one site that stands for its probe in `Attached N probes` */
 	uint32_t every_call;  /* the record of a trace() here that passes over no call, or 0 */
+	bool is_stepped;      /* a uprobe on an instruction that the kernel must single-step */
+	bool is_marker;	      /* USDT, so @func is only the function around it */
 	struct etr_site row;
 };
 
@@ -249,6 +251,7 @@ struct plan {
 	const char *script;		  /* its text */
 	bool has_timeline;		  /* some action is ACTION_CALL or a later kind */
 	bool has_sched;			  /* --sched */
+	bool can_drop; /* --overhead: each uprobe is metered, and its link may be replaced */
 };
 
 /* The index of the store with this name, or -1. */

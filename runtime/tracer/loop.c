@@ -97,6 +97,7 @@ static void wait_for_events(struct run *run)
 		struct timespec timeout;
 		uint64_t limit;
 
+		overhead_mark_drops(run->overhead, run->events.timeline);
 		flush(run, bytes == 0);
 		if (must_stop(run) || (duration && spent >= duration))
 			break;

@@ -3,6 +3,7 @@
 
 #include "tracer/child.h"
 #include "tracer/events.h"
+#include "tracer/overhead.h"
 #include "tracer/tracer.h"
 
 struct run {
@@ -22,6 +23,7 @@ struct run {
 	struct profile *profile; /* NULL unless maps of stacks are to be drawn */
 	struct events events;
 	struct ticker *ticker;
+	struct overhead *overhead;
 
 	struct child child;
 	struct child_setup child_setup;

@@ -220,6 +220,18 @@ static size_t living_frames(const struct track *track, const struct step *step, 
 	return keep;
 }
 
+static const struct etr_meter *meter_of(const struct timeline *timeline, uint32_t site)
+{
+	return timeline->options.meters ? &timeline->options.meters[site] : NULL;
+}
+
+/* Ends the calls that --overhead has dropped. Returns whether @event came too late itself. */
+static bool is_dropped(struct timeline *timeline, const struct event *event)
+{
+	track_end_dropped(running_track(timeline, event), event->time);
+	return meter_dropped_by(meter_of(timeline, event->record->head.site), event->time);
+}
+
 static void enter(struct timeline *timeline, const struct event *event, struct track *track)
 {
 	struct step step = step_of(event);
@@ -230,6 +242,7 @@ static void enter(struct timeline *timeline, const struct event *event, struct t
 		.sp = step.sp,
 		.time = event->time,
 		.label = call_label(event),
+		.meter = meter_of(timeline, event->record->head.site),
 	};
 	uint64_t reach = is_in_goroutine(event) ? UINT64_MAX : STACK_NEAR;
 
@@ -274,6 +287,7 @@ static void enter_open_calls(struct timeline *timeline, const struct event *even
 			.function = site->function,
 			.sp = calls[i].sp,
 			.label = site_label(site, calls[i].site),
+			.meter = meter_of(timeline, calls[i].site),
 			.was_open = true,
 		};
 
@@ -395,6 +409,24 @@ static void mark_gap(struct timeline *timeline, struct track *track, uint64_t ti
 	track_write(track, TRACE_INSTANT, &label, time, &timeline->args);
 }
 
+void timeline_mark_drop(struct timeline *timeline, const char *function, uint64_t time,
+			uint64_t calls_per_second)
+{
+	static const struct trace_label label = { .name = "dropped function", .category = "etr" };
+
+	timeline->args.len = 0;
+	strbuf_puts(&timeline->args, "\"function\":");
+	strbuf_json(&timeline->args, function, strlen(function));
+	strbuf_printf(&timeline->args, ",\"calls_per_second\":%" PRIu64, calls_per_second);
+	track_write(&(struct track){ .out = timeline->out }, TRACE_INSTANT, &label, time,
+		    &timeline->args);
+}
+
+void timeline_estimate_cost(struct timeline *timeline, uint64_t call_ns)
+{
+	timeline->totals.call_cost_ns = call_ns;
+}
+
 static const struct etr_thread_note *read_note(const struct etr_record *record, size_t size)
 {
 	bool is_note = record->action == ETR_RECORD_THREAD || record->action == ETR_RECORD_EXEC ||
@@ -479,6 +511,8 @@ static bool take_record(struct timeline *timeline, const struct etr_record *reco
 		enter_open_calls(timeline, &event);
 	if (event.thread->is_replaced && event.record->sp)
 		tasks_restart_thread(event.thread, event.time);
+	if (timeline->options.meters && is_dropped(timeline, &event))
+		return true;
 	if (event.action->kind == ACTION_CALL)
 		return take_call(timeline, &event);
 	if (event.action->kind == ACTION_RETURN)

@@ -17,6 +17,7 @@ struct timeline_options {
 	/* Asked at a thread's first event; outermost first, valid until the next. May be NULL. */
 	size_t (*calls_open)(void *context, uint32_t tid, const struct open_call **calls);
 	void *context;
+	const struct etr_meter *meters; /* by site, if functions may be dropped; else NULL */
 };
 
 /* Owns @out, and borrows its other arguments; @printer renders recorded values. */
@@ -24,6 +25,11 @@ struct timeline *timeline_new(const struct plan *plan, struct trace_consumer *ou
 			      struct printer *printer, const struct timeline_options *options);
 /* Takes the records of timeline actions, and etr's own about threads, in ring order. */
 void timeline_record(struct timeline *timeline, const struct etr_record *record, size_t size);
+/* Notes that --overhead dropped @function, @time after the start. Its open slices end there. */
+void timeline_mark_drop(struct timeline *timeline, const char *function, uint64_t time,
+			uint64_t calls_per_second);
+/* The cost of a probed call, for a trace whose own times do not show it. */
+void timeline_estimate_cost(struct timeline *timeline, uint64_t call_ns);
 /* Closes what is open at @end_ns and ends the file. @lost is the counter ETR_LOST_TIMELINE. */
 void timeline_finish(struct timeline *timeline, uint64_t end_ns, uint64_t lost);
 void timeline_free(struct timeline *timeline);

@@ -157,7 +157,8 @@ static size_t write_estimated_ends(struct track *track, size_t keep, uint64_t ti
 	for (size_t i = track->frames.n; i > keep; i--) {
 		const struct frame *frame = &track->frames.v[i - 1];
 
-		calls += !frame->was_open && frame->kind != FRAME_SPAN;
+		calls += !frame->was_open && frame->kind != FRAME_SPAN &&
+			 !meter_dropped_by(frame->meter, time);
 		write_end(track, frame, time, NULL, true);
 	}
 	return calls;
@@ -181,6 +182,14 @@ size_t track_leave(struct track *track, size_t depth, uint64_t time, const struc
 	write_end(track, &track->frames.v[depth - 1], time, args, false);
 	drop_frames(track, depth - 1, time);
 	return missed;
+}
+
+void track_end_dropped(struct track *track, uint64_t time)
+{
+	uint64_t end;
+
+	while (track->frames.n && (end = meter_dropped_by(vec_last(&track->frames).meter, time)))
+		track_unwind(track, track->frames.n - 1, end);
 }
 
 static bool end_span(struct track *track, uint64_t time, bool estimated)
@@ -228,6 +237,7 @@ void track_note_gap(struct track *track)
 
 void track_close(struct track *track, uint64_t time)
 {
+	track_end_dropped(track, time);
 	write_estimated_ends(track, 0, time);
 	track_release(track);
 }

@@ -3,6 +3,7 @@
 
 #include "base/strbuf.h"
 #include "base/vec.h"
+#include "records.h"
 #include "tracefile/events.h"
 
 enum frame_kind {
@@ -20,6 +21,7 @@ struct frame {
 	uint32_t kernel_sp; /* the low half of a kernel function's stack pointer, or 0 */
 	bool is_syscall;
 	struct trace_label label;
+	const struct etr_meter *meter; /* of its entry, if --overhead may drop it */
 	bool after_gap; /* events were lost while it was open, so a return may be another call's */
 	bool was_open;	/* before tracing began, so its start is estimated and no return is owed */
 	bool has_ended; /* a span that waits for the calls made inside it */
@@ -47,6 +49,14 @@ static inline bool track_is_in_kernel(const struct track *track)
 	return track->frames.n && vec_last(&track->frames).kind == FRAME_KERNEL;
 }
 
+/* When the site was dropped, if that was by @time; else 0. Accepts NULL. */
+static inline uint64_t meter_dropped_by(const struct etr_meter *meter, uint64_t time)
+{
+	uint64_t dropped_at = meter ? __atomic_load_n(&meter->dropped_at, __ATOMIC_RELAXED) : 0;
+
+	return dropped_at <= time ? dropped_at : 0;
+}
+
 /* Writes an event on the track, no earlier than the one before. @args may be NULL. */
 void track_write(struct track *track, enum trace_kind kind, const struct trace_label *label,
 		 uint64_t time, const struct strbuf *args);
@@ -62,6 +72,8 @@ size_t track_alive_at(const struct track *track, const struct frame *call);
 size_t track_unwind(struct track *track, size_t keep, uint64_t time);
 /* The call that track_find() put at @depth returned. Unwinds those above, and counts them. */
 size_t track_leave(struct track *track, size_t depth, uint64_t time, const struct strbuf *args);
+/* Ends the innermost calls of functions that were dropped by @time, as estimated. */
+void track_end_dropped(struct track *track, uint64_t time);
 
 void track_begin_span(struct track *track, const struct trace_label *label, uint64_t time,
 		      const struct strbuf *args);

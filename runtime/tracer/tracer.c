@@ -163,11 +163,20 @@ static long start(struct run *run, struct timeline_options *origin)
 	return result;
 }
 
+static int start_threads(struct run *run, uint64_t origin_ns)
+{
+	struct overhead_setup setup = { run->plan,     run->stores, run->features,
+					run->attacher, origin_ns,   run->options->overhead };
+	int err = ticker_start(run->plan, run->programs, &run->ticker);
+
+	return err ? err : overhead_start(&setup, &run->overhead);
+}
+
 /* BEGIN's output has waited in the ring, and comes before any of the command's. */
-static void trace(struct run *run, size_t probes)
+static void trace(struct run *run, size_t probes, uint64_t origin_ns)
 {
 	signals_set_switch(&run->state->stopped);
-	if (!run->options->dry_run && ticker_start(run->plan, run->programs, &run->ticker) < 0) {
+	if (!run->options->dry_run && start_threads(run, origin_ns) < 0) {
 		run->failed = true;
 		return;
 	}
@@ -191,6 +200,8 @@ static void finish(struct run *run)
 	run_set_stopped(run, true);
 	end_ns = clock_now();
 	ticker_stop(run->ticker);
+	overhead_stop(run->overhead);
+	overhead_mark_drops(run->overhead, events->timeline);
 	attacher_detach(run->attacher);
 	events_handle_all(events);
 	vec_each(at, &run->plan->attachments) {
@@ -199,9 +210,11 @@ static void finish(struct run *run)
 		run->failed |= programs_run(run->programs, at, NULL) < 0;
 		events_handle_all(events);
 	}
-	if (events->timeline)
+	if (events->timeline) {
+		timeline_estimate_cost(events->timeline, overhead_call_cost(run->overhead));
 		timeline_finish(events->timeline, end_ns,
 				events_counter(events, ETR_LOST_TIMELINE));
+	}
 	if (!run->profile && (!events->timeline || run->plan->maps.n))
 		printer_farewell(run->printer);
 	maps_finish(&events->maps);
@@ -245,11 +258,13 @@ static int execute(struct run *run)
 		return STATUS_NOT_ATTACHED;
 
 	streams_begin(&run->streams);
+	if (run->plan->can_drop)
+		origin.meters = stores_memory(run->stores, "etr_meters");
 	if (run->plan->has_timeline)
 		run->events.timeline =
 			timeline_new(run->plan, open_view(run), run->printer, &origin);
 	if (probes >= 0)
-		trace(run, probes);
+		trace(run, probes, origin.origin_ns);
 	finish(run);
 	if (run->events.timeline)
 		timeline_free(run->events.timeline);
@@ -275,6 +290,7 @@ int tracer_run(const struct plan *plan, struct features *features,
 		close(run.target_fd);
 	/* The last of the links can take long to close, so all that the user waits for is done. */
 	attacher_close(run.attacher);
+	overhead_free(run.overhead);
 	events_close(&run.events);
 	profile_free(run.profile);
 	if (run.printer)

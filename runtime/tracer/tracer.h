@@ -25,6 +25,7 @@ struct tracer_options {
 	const struct trace_filters *filters;
 	enum buffering buffering;
 	uint64_t duration_ns;	/* 0 for no limit */
+	double overhead;	/* --overhead as a share of 1, or 0 */
 	const char *debug_dirs; /* --debuginfo, or NULL */
 	bool dry_run;
 	bool run_tests;

@@ -79,6 +79,9 @@ bool x86_starts_instruction(struct x86_code *code, uint64_t function, uint64_t a
 /* Whether the kernel can probe the instruction at @address. */
 bool x86_can_probe(struct x86_code *code, uint64_t address);
 
+/* Whether a probe there costs a second trap. */
+bool x86_is_stepped(struct x86_code *code, uint64_t address);
+
 /* Whether all that @function can reach is known, and none of it minds the kernel's return probe. */
 bool x86_reach_is_harmless(struct x86_code *code, uint64_t function);
 /* Whether direct calls lead from @function back to it. A long search gives up and says yes. */

@@ -13,6 +13,14 @@ bool x86_can_probe(struct x86_code *code, uint64_t address)
 	       insn.probing != X86_REFUSED;
 }
 
+bool x86_is_stepped(struct x86_code *code, uint64_t address)
+{
+	struct x86_insn insn;
+
+	return x86_decode_at(&code->image, address, UINT64_MAX, &insn) &&
+	       insn.probing == X86_STEPPED;
+}
+
 bool x86_starts_instruction(struct x86_code *code, uint64_t function, uint64_t address)
 {
 	struct x86_insn insn;

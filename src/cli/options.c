@@ -105,6 +105,20 @@ static bool set_depth(struct options *options, const char *value)
 	return true;
 }
 
+static bool set_overhead(struct options *options, const char *value)
+{
+	char *end;
+	double percent = strtod(value, &end);
+
+	if ((*end && !text_is(end, "%")) || !(percent > 0 && percent < 100)) {
+		log_error("--overhead takes a percentage above 0 and below 100, not `%s`", value);
+		return false;
+	}
+	options->tracer.overhead = percent / 100;
+	options->compile.limits_overhead = true;
+	return true;
+}
+
 static bool add_skip(struct options *options, const char *value)
 {
 	arena_push(&options->arena, &options->compile.filters.skip, value);
@@ -248,6 +262,8 @@ static const struct row rows[] = {
 	  FLAG(compile.no_follow) },
 	{ NULL, 0, "duration", "TIME", "stop after TIME, such as 500ms or 10s",
 	  .apply = set_duration },
+	{ NULL, 0, "overhead", "PERCENT", "drop the hottest functions to cost no more than this",
+	  .apply = set_overhead },
 	{ NULL, 0, "returns", "HOW", "catch returns by: auto, kernel or sites",
 	  .apply = set_returns },
 	{ NULL, 0, "sched", NULL, "add the time that traced threads spend off the CPU",

@@ -191,6 +191,11 @@ static void begin_object(struct codegen *cg, block_t next)
 			  cg_int(cg, 1));
 }
 
+static bool is_uprobe(enum event_kind kind)
+{
+	return kind == EVENT_UPROBE || kind == EVENT_URETPROBE;
+}
+
 static void emit_step(struct codegen *cg, const struct step *step, const struct routines *routines,
 		      value_t site, value_t frame)
 {
@@ -205,6 +210,8 @@ static void emit_step(struct codegen *cg, const struct step *step, const struct 
 		begin_object(cg, next);
 	if (cg_is_filtered(cg))
 		require(cg, cg_task_is_target(cg), next);
+	if (is_uprobe(kind) && (cg->plan->can_drop || step->handler->opens_call))
+		require(cg, cg_nonzero(cg, cg_call(cg, "etr_meter_passes", site)), next);
 	if (step->is_guarded)
 		require(cg, cg_nonzero(cg, cg_call(cg, "etr_guard_passes", cg->fn->ctx, site)),
 			next);
@@ -256,6 +263,19 @@ static value_t first_site(struct codegen *cg, enum event_kind kind)
 	add_attribute(cg, cookie, "nounwind");
 	add_attribute(cg, cookie, "willreturn");
 	return cookie;
+}
+
+/* Ends the program if a newer link has taken the event. Returns the site in @cookie. */
+static value_t pass_handover(struct codegen *cg, value_t cookie)
+{
+	block_t taken = cg_block(cg), rest = cg_block(cg);
+
+	LLVMBuildCondBr(cg->builder, cg_nonzero(cg, cg_call(cg, "etr_link_passes", cookie)), rest,
+			taken);
+	cg_enter(cg, taken);
+	LLVMBuildRet(cg->builder, cg_int(cg, 0));
+	cg_enter(cg, rest);
+	return cg_op(cg, LLVMAnd, cookie, cg_int(cg, (1ULL << ETR_EPOCH_SHIFT) - 1));
 }
 
 void cg_begin_program(struct codegen *cg, struct cg_function *fn, const char *symbol)
@@ -310,6 +330,8 @@ static void emit_program(struct codegen *cg, struct hash *known, const struct cg
 
 	value_t site = first_site(cg, kind), frame = cg_alloca(cg, stack);
 
+	if (is_uprobe(kind) && cg->plan->can_drop)
+		site = pass_handover(cg, site);
 	for (size_t i = 0; i < program->steps.n; i++)
 		emit_step(cg, &program->steps.v[i],
 			  routines_of(cg, known, program->steps.v[i].handler),

@@ -130,6 +130,7 @@ static bool describe_own_store(struct codegen *cg, const char *name, struct plan
 	DIRECT("etr_targets", array(ETR_PID_LIMIT / 8, 1, BPF_F_MMAPABLE, NULL));
 	DIRECT("etr_generations",
 	       array(cg->generations * sizeof(struct etr_generation), 1, BPF_F_MMAPABLE, NULL));
+	DIRECT("etr_runners", array(sizeof(__u32) * ETR_RUNNERS, 1, BPF_F_MMAPABLE, NULL));
 	DIRECT("etr_claims", array(64 * scratch_groups(cg), 1, 0, NULL));
 	DIRECT("etr_zeros", array(largest_value(plan), 1, BPF_F_RDONLY_PROG, NULL));
 	DIRECT("etr_constants",
@@ -140,6 +141,11 @@ static bool describe_own_store(struct codegen *cg, const char *name, struct plan
 	LOOKED_UP("etr_scratch",
 		  array(cg->pool_frame, scratch_groups(cg) * scratch_slots(cg), 0, NULL));
 	LOOKED_UP("etr_sites", site_rows(cg));
+	LOOKED_UP("etr_meters",
+		  array(sizeof(struct etr_meter), plan->sites.n, BPF_F_MMAPABLE, NULL));
+	LOOKED_UP("etr_handovers",
+		  (struct plan_store){ NULL, BPF_MAP_TYPE_LRU_HASH, sizeof(struct etr_handover), 8,
+				       TRACED_THREADS, 0, NULL });
 	LOOKED_UP("etr_operands",
 		  array(sizeof(struct etr_operand), unit->operands.n, 0, unit->operands.v));
 	LOOKED_UP("etr_stacks", hash(cg, 8, 8 * unit->stack_words));
@@ -292,7 +298,7 @@ bool cg_add_support(struct codegen *cg, cg_programs_t *programs)
 	bool reads_tasks = follows_forks || calls(cg, "etr_task_ids");
 	bool reads_ids = reads_tasks || cg->plan->has_timeline || calls(cg, "etr_pid_tgid") ||
 			 calls(cg, "etr_take_stack") || cg->walker ||
-			 calls(cg, "etr_pid_namespace");
+			 calls(cg, "etr_pid_namespace") || calls(cg, "etr_meter_passes");
 
 	if (reads_ids && in_pid_namespace() && !describe_namespace(cg, &target))
 		return false;

@@ -57,6 +57,7 @@ void compilation_open(struct compilation *c, const struct compile_options *optio
 	struct plan *plan = xzalloc(sizeof(*plan));
 
 	*c = (struct compilation){ .options = options, .diags.arena = &plan->arena };
+	plan->can_drop = options->limits_overhead;
 	c->probes = (struct probe_env){
 		.arena = &plan->arena,
 		.diags = &c->diags,

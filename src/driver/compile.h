@@ -17,6 +17,7 @@ struct compile_options {
 	struct probe_options probes;
 	struct trace_filters filters;
 	bool no_follow, sched;
+	bool limits_overhead;
 	bool warn_on_faults; /* -k */
 	bool run_tests;	     /* --test */
 };

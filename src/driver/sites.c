@@ -32,6 +32,7 @@ struct resolver {
 	VEC(struct placed_site) sites;
 	struct hash events;
 	regex_t *filter;
+	size_t skipped; /* calls, by --skip */
 };
 
 static const struct signature no_arguments;
@@ -175,6 +176,30 @@ static uint32_t number_event(struct resolver *r, const struct plan_event *event)
 	return *(uint32_t *)*slot;
 }
 
+/* What a trace calls the site's slices. */
+static const char *slice_name(const struct site *site)
+{
+	return site->info.func ? site->info.func : site->info.probe;
+}
+
+static bool is_left_out(struct resolver *r, const struct site *site)
+{
+	if (r->filter && regexec(r->filter, site->info.probe, 0, NULL, 0))
+		return true;
+	if (!site->opens_call || !trace_filters_skip(&r->c->options->filters, slice_name(site)))
+		return false;
+	r->skipped++;
+	return true;
+}
+
+static struct site mark_root(const struct resolver *r, struct site site)
+{
+	if ((site.opens_call || site.closes_call) &&
+	    glob_list_matches(&r->c->options->filters.under, slice_name(&site)))
+		site.info.row.flags |= ETR_SITE_ROOT;
+	return site;
+}
+
 /* The two halves of a call have one function number, and the entry's handler serves both. */
 static void place_sites(struct resolver *r, struct block *block, const struct point *point,
 			const struct site_list *list)
@@ -189,9 +214,7 @@ static void place_sites(struct resolver *r, struct block *block, const struct po
 			const uint64_t *function = &site->info.function;
 			struct handler *handler;
 
-			if (site->closes_call != closing ||
-			    (r->filter && !closing &&
-			     regexec(r->filter, site->info.probe, 0, NULL, 0)))
+			if (site->closes_call != closing || (!closing && is_left_out(r, site)))
 				continue;
 			handler = closing ? hash_get(&entries, function, 8)
 					  : handler_for(r, block, point, site,
@@ -199,8 +222,8 @@ static void place_sites(struct resolver *r, struct block *block, const struct po
 			if (site->opens_call)
 				*hash_slot(&entries, function, 8) = handler;
 			if (handler)
-				vec_push(&r->sites, { *site, handler, number_event(r, &site->event),
-						      r->sites.n });
+				vec_push(&r->sites, { mark_root(r, *site), handler,
+						      number_event(r, &site->event), r->sites.n });
 		}
 	hash_free(&returns);
 	hash_free(&entries);
@@ -408,6 +431,8 @@ void sites_resolve(struct compilation *c)
 	make_programs(&r);
 	if (!r.sites.n && !c->diags.errors) {
 		diag_error(&c->diags, (struct span){ 0 }, "there are no probes to attach");
+		if (r.skipped)
+			diag_hint(&c->diags, "--skip matches every traced function");
 		c->absent_errors++;
 	}
 	if (r.filter)

@@ -79,7 +79,7 @@ static void add_site(struct expansion *x, struct site site, const struct x86_sit
 
 	site.event.file = file->plan;
 	elf_file_offset(file->elf, at->address, &site.event.offset);
-
+	site.info.is_stepped = x86_is_stepped(&file->code, at->address);
 	row->guard = at->guard;
 	row->condition = at->condition;
 	if (at->guard == ETR_GUARD_LEAVES) {

@@ -130,6 +130,7 @@ static const char *place_site(struct expansion *x, const struct elf_marker *mark
 	     site->event.semaphore % 2))
 		return "its semaphore is not where the kernel can raise it";
 	site->info.func = function_at(x, marker->address);
+	site->info.is_marker = true;
 	site->info.category = arena_strdup(x->arena, marker->provider);
 	site->info.function = user_file_number(file, marker->address);
 	return NULL;

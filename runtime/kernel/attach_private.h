@@ -1,0 +1,49 @@
+/* The attacher's state, which attach.c shares with relink.c. */
+#pragma once
+
+#include <pthread.h>
+
+#include "kernel/attach.h"
+#include "kernel/closer.h"
+#include "kernel/progress.h"
+
+struct link {
+	int fd;
+	pid_t pid;
+	const struct group *group;
+	/* It was made for the group's members from @first to @last, less those with an error. */
+	const struct plan_attachment *first, *last;
+};
+
+/* A descendant with links of its own. */
+struct followed {
+	pid_t pid;
+	int pidfd;
+};
+
+struct attacher {
+	const struct plan *plan;
+	struct features *features;
+	struct programs *programs;
+	enum following following;
+	const volatile sig_atomic_t *cancelled;
+	struct groups groups;
+	struct progress progress;
+	size_t done, total;
+	uint64_t missed;
+	size_t late, unfollowed; /* processes */
+	struct closer *closer;
+
+	/* Guards the rest while the probes run, when attacher_drop() may come from any thread. */
+	pthread_mutex_t lock;
+	int *errors; /* for each of the plan's attachments */
+	VEC(struct link) links;
+	VEC(struct followed) followed;
+	uint32_t epoch;		 /* of the links that are made now */
+	struct closer *replaced; /* for the bulk links that attacher_drop() replaced */
+};
+
+static inline int *error_of(const struct attacher *attacher, const struct plan_attachment *at)
+{
+	return &attacher->errors[at - attacher->plan->attachments.v];
+}
