@@ -1,13 +1,12 @@
 /*
- * Calls tiny functions as fast as it can, and steady() after each thousand of them, until its input
- * ends. Each line of input starts the next phase, which has other hot functions. At the end it
- * prints how often steady() was called.
+ * Calls a tiny function as fast as it can, and steady() for a fiftieth of the time, whatever its
+ * probes cost. Each byte of input starts a phase with another hot function. At the end of the input
+ * it prints how often steady() was called.
  */
-#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <time.h>
 
 #include "traced.h"
 
@@ -40,33 +39,45 @@ TRACED void steady(void)
 	rounds++;
 }
 
+static inline __attribute__((always_inline)) long now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 /* It is on the stack for a whole phase. */
-TRACED void run_phase(int number, long between)
+TRACED void run_phase(int number)
 {
 	static void (*const hot[PHASES])(void) = { hot_first, hot_second, hot_third };
 
 	while (phase == number) {
-		for (long i = 0; i < between; i++)
-			hot[number]();
+		long start = now(), until;
+
 		steady();
+		until = start + 50 * (now() - start);
+		do {
+			for (int i = 0; i < 16; i++)
+				hot[number]();
+		} while (now() < until && phase == number);
 	}
 }
 
-static void *work(void *between)
+static void *work(void *unused)
 {
 	for (int number; (number = phase) < PHASES;)
-		run_phase(number, *(long *)between);
-	return NULL;
+		run_phase(number);
+	return unused;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-	long between = argc > 1 ? strtol(argv[1], NULL, 10) : 1000;
 	pthread_t threads[THREADS];
 
 	getchar();
 	for (int i = 0; i < THREADS; i++)
-		pthread_create(&threads[i], NULL, work, &between);
+		pthread_create(&threads[i], NULL, work, NULL);
 	while (phase < PHASES)
 		phase = getchar() == EOF ? PHASES : phase + 1;
 	for (int i = 0; i < THREADS; i++)

@@ -1,0 +1,134 @@
+"""--overhead drops the hottest functions in mid-run, and without it etr warns of them."""
+
+import re
+import signal
+import subprocess
+
+import pytest
+
+import harness
+from traces import EVERY_CALL, Trace
+
+HOT = ["hot_first", "hot_second", "hot_third"]
+SCRIPT = EVERY_CALL.format("./hot_spots")
+
+
+def dropped(text):
+    return re.findall(r"^ +\d+ calls/s  (.*)$", text, re.M)
+
+
+def code_of(pid, path, function):
+    """The function's bytes as the process has them."""
+    symbols = subprocess.check_output(["nm", "-S", path], text=True)
+    address, size = (int(word, 16) for word in
+                     re.search(rf"^(\w+) (\w+) T {function}$", symbols, re.M).groups())
+    with open(f"/proc/{pid}/maps") as maps:
+        base = next(int(line.split("-")[0], 16) for line in maps if line.endswith(f"{path}\n"))
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        memory.seek(base + address)
+        return memory.read(size)
+
+
+def next_phase(target):
+    target.stdin.write("\n")
+    target.stdin.flush()
+
+
+def started(spawn, path, *args):
+    target = spawn(path, *args)
+    harness.wait_until(lambda: open(f"/proc/{target.pid}/syscall").read().startswith("0 0x0 "),
+                       "the target to read its input")
+    return target
+
+
+@pytest.mark.parametrize("options", [
+    "--returns kernel",
+    "--returns sites --no-follow",
+    pytest.param("--no-feature uprobe_multi,uprobe_multi_threads", marks=pytest.mark.host_only),
+])
+def test_hot_functions_are_detached_and_the_rest_stay_exact(etr, program, spawn, options):
+    path = program("hot_spots.c", "-O1")
+    target = started(spawn, path)
+    original = {name: code_of(target.pid, path, name) for name in [*HOT, "steady"]}
+    script = "uprobe:./hot_spots:hot_*, uprobe:./hot_spots:steady, uprobe:./hot_spots:run_phase"
+    tracer = etr.start("-e", script + " { trace(); }", "-p", target.pid, "--overhead", "50",
+                       "-o", "trace.json", *options.split(), env={"ETR_PERF_RB_PAGES": "16384"})
+
+    for name in HOT:
+        assert code_of(target.pid, path, name) != original[name]
+        next_phase(target)
+        tracer.wait_for(rf"calls/s  {name}\n")
+        harness.wait_until(lambda: code_of(target.pid, path, name) == original[name],
+                           f"the probes of {name} to go")
+    assert code_of(target.pid, path, "steady") != original["steady"]
+    rounds = int(target.communicate()[0])
+    result = tracer.wait()
+
+    assert dropped(result.stderr) == HOT and "WARNING" not in result.stderr
+    trace = Trace.read(etr.folder / "trace.json")
+    assert [mark["args"]["function"] for mark in trace.marks] == HOT
+    assert all(mark["name"] == "dropped function" and mark["args"]["calls_per_second"]
+               for mark in trace.marks)
+    assert trace.counts["steady"] == rounds
+    assert not any(one.estimated for one in trace.slices if one.name not in HOT)
+    assert not any(one.children for one in trace.slices if one.name != "run_phase")
+    ends = {mark["args"]["function"]: mark["ts"] for mark in trace.marks}
+    assert all(one.start <= ends[one.name] + 1 for one in trace.slices if one.name in HOT)
+    assert trace.other["missed_returns"] == 0
+
+
+def test_a_script_without_a_trace_is_limited_too(etr, program, spawn):
+    """With no target, and with two blocks at one address."""
+    path = program("hot_spots.c", "-O1")
+    script = """uprobe:./hot_spots:hot_first, uprobe:./hot_spots:steady { @in[func] = count(); }
+                uretprobe:./hot_spots:steady { @out = count(); }
+                uprobe:./hot_spots:steady { @again = count(); }"""
+    tracer = etr.start("-e", script, "--overhead", "50%", "--no-warnings")
+    target = spawn(path)
+    next_phase(target)
+    tracer.wait_for("Dropped 1 function, as tracing took about \\d+% of the target's time")
+    rounds = target.communicate()[0].strip()
+    result = tracer.stop()
+    assert dropped(result.stderr) == ["hot_first"]
+    assert [result.maps[name] for name in ("@in[steady]", "@out", "@again")] == [rounds] * 3
+
+
+@pytest.mark.host_only
+def test_functions_are_dropped_while_the_output_is_stalled(etr, program, spawn):
+    target = spawn(program("hot_spots.c", "-O1"))
+    tracer = etr.start("-e", SCRIPT, "-p", target.pid, "--overhead", "50", stdout=subprocess.PIPE)
+    next_phase(target)
+    tracer.wait_for("calls/s  hot_first\n")
+    next_phase(target)
+    tracer.wait_for("calls/s  hot_second\n")
+    tracer.send(signal.SIGINT)
+    trace = Trace(tracer.process.communicate()[0].decode())
+    tracer.wait()
+    assert [mark["args"]["function"] for mark in trace.marks if mark not in trace.gaps] == HOT[:2]
+
+
+@pytest.mark.host_only
+def test_without_a_limit_it_warns_and_drops_nothing(etr, program, spawn):
+    path = program("hot_spots.c", "-O1")
+    target = started(spawn, path)
+    original = code_of(target.pid, path, "hot_first")
+    tracer = etr.start("-e", SCRIPT, "-p", target.pid, "-o", "/dev/null")
+    next_phase(target)
+    tracer.wait_for(r"WARNING: tracing takes about \d\d% of the target's time; .* --skip:\n")
+    assert code_of(target.pid, path, "hot_first") != original
+    assert dropped(tracer.stop().stderr) == ["hot_first"]
+
+
+@pytest.mark.host_only
+def test_a_limit_without_uprobes_is_pointed_out(etr):
+    result = etr.run("--overhead", "5", "-e", "BEGIN { exit(); }")
+    assert "--overhead has nothing to limit" in result.stderr
+
+
+@pytest.mark.unprivileged
+@pytest.mark.host_only
+@pytest.mark.parametrize("value", ["0", "100", "-5", "nan", "5x", ""])
+def test_a_bad_percentage_is_refused(etr, value):
+    result = etr.run("--overhead", value, "-e", "BEGIN {}", status=1)
+    assert result.stderr == (
+        f"ERROR: --overhead takes a percentage above 0 and below 100, not `{value}`\n")
