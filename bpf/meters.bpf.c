@@ -28,22 +28,18 @@ __u64 etr_meter_passes(__u64 site)
 }
 
 /*
- * A link and its replacement are attached together for a while, and the kernel runs the newer one
- * first. That takes the event and leaves a note, which tells the older one to pass over it.
+ * A link and its replacements are attached together for a while, and the kernel runs the newest
+ * first. So once a newer one has run at this site in this thread, it takes every later event too.
  */
 __u64 etr_link_passes(__u64 cookie)
 {
-	__u64 newest = *(volatile __u32 *)&etr_state.link_epoch, present = 1;
+	struct etr_handover key = { .thread = bpf_get_current_pid_tgid(), .site = (__u32)cookie };
+	__u64 epoch = cookie >> ETR_EPOCH_SHIFT;
+	const __u64 *newest = bpf_map_lookup_elem(&etr_handovers, &key);
 
-	if (!newest)
-		return 1;
-
-	struct etr_handover note = { .task = bpf_get_current_task(),
-				     .cookie = newest << ETR_EPOCH_SHIFT | (__u32)cookie };
-
-	if (cookie != note.cookie)
-		return bpf_map_delete_elem(&etr_handovers, &note) != 0;
-	if (!bpf_map_lookup_elem(&etr_handovers, &note))
-		bpf_map_update_elem(&etr_handovers, &note, &present, BPF_ANY);
+	if (newest && *newest >= epoch)
+		return *newest == epoch;
+	if (epoch)
+		bpf_map_update_elem(&etr_handovers, &key, &epoch, BPF_ANY);
 	return 1;
 }

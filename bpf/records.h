@@ -118,7 +118,6 @@ struct etr_state {
 	__u32 pidns_level; /* the depth of etr's PID namespace, */
 	__u64 pidns;	   /* and its address; set there too, if it is not the initial one */
 	__u32 deferred;	   /* some action's `deferred` counter has grown; user space clears this */
-	__u32 link_epoch;  /* of the newest links: see ETR_EPOCH_SHIFT */
 };
 
 /* The map etr_targets has a bit for each process and thread id that -c or -p admits. */
@@ -165,9 +164,9 @@ struct etr_meter {
 /* With --overhead, the high half of a uprobe's cookie counts the replacements of links. */
 #define ETR_EPOCH_SHIFT 32
 
-/* A key in the map etr_handovers: the link with this cookie has taken the task's event. */
+/* A key in the map etr_handovers: its value is the newest epoch that has run there. */
 struct etr_handover {
-	__u64 task, cookie;
+	__u64 thread, site;
 };
 
 /* Sites: the attach cookie is the index of a program's first site, and its others follow */

@@ -71,7 +71,6 @@ int attacher_open(const struct plan *plan, struct features *features, enum follo
 	attacher->cancelled = cancelled;
 	attacher->errors = xcalloc(plan->attachments.n + 1, sizeof(*attacher->errors));
 	attacher->closer = closer_new();
-	attacher->replaced = closer_new();
 	pthread_mutex_init(&attacher->lock, NULL);
 	groups_make(&attacher->groups, plan, features, following);
 	vec_each(group, &attacher->groups.list) {
@@ -279,7 +278,7 @@ static void close_links(struct attacher *attacher, bool (*matches)(const struct 
 
 	vec_each(link, &attacher->links) {
 		if (matches(link, value))
-			closer_add(attacher->closer, link->fd);
+			attacher_close_link(attacher, link);
 		else
 			attacher->links.v[kept++] = *link;
 	}
@@ -412,7 +411,7 @@ void attacher_detach(struct attacher *attacher)
 			attacher->missed += link_missed(link->fd, link->group->bulk);
 	attacher->missed += programs_missed(attacher->programs);
 	while (attacher->links.n)
-		closer_add(attacher->closer, attacher->links.v[--attacher->links.n].fd);
+		attacher_close_link(attacher, &attacher->links.v[--attacher->links.n]);
 	closer_wait(attacher->closer, DETACH_WAIT);
 }
 
@@ -439,9 +438,8 @@ void attacher_close(struct attacher *attacher)
 	if (!attacher)
 		return;
 	while (attacher->links.n)
-		closer_add(attacher->closer, attacher->links.v[--attacher->links.n].fd);
+		attacher_close_link(attacher, &attacher->links.v[--attacher->links.n]);
 	closer_free(attacher->closer);
-	closer_free(attacher->replaced);
 	pthread_mutex_destroy(&attacher->lock);
 	vec_each(process, &attacher->followed)
 		close(process->pidfd);

@@ -43,11 +43,10 @@ int attacher_link(const struct attacher *attacher, const struct plan_attachment 
 
 /*
  * Detaches these uprobes, in order, and leaves the others running. They must be silenced already.
- * Any one thread may call this, but only when attacher_can_drop() says that the last time is over.
+ * Any thread may call this.
  */
 void attacher_drop(struct attacher *attacher, const struct plan_attachment *const *list,
-		   size_t count, struct etr_state *state);
-bool attacher_can_drop(struct attacher *attacher);
+		   size_t count);
 
 /* Starts closing all links, entries first. It returns early where they are slow to close. */
 void attacher_detach(struct attacher *attacher);

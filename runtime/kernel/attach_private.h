@@ -39,11 +39,18 @@ struct attacher {
 	int *errors; /* for each of the plan's attachments */
 	VEC(struct link) links;
 	VEC(struct followed) followed;
-	uint32_t epoch;		 /* of the links that are made now */
-	struct closer *replaced; /* for the bulk links that attacher_drop() replaced */
+	uint32_t epoch; /* of the links that are made now */
 };
 
 static inline int *error_of(const struct attacher *attacher, const struct plan_attachment *at)
 {
 	return &attacher->errors[at - attacher->plan->attachments.v];
+}
+
+static inline void attacher_close_link(struct attacher *attacher, const struct link *link)
+{
+	if (link->group->bulk)
+		closer_add_now(attacher->closer, link->fd);
+	else
+		closer_add(attacher->closer, link->fd);
 }

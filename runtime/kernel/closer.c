@@ -9,6 +9,7 @@
 #include "base/vec.h"
 
 #define MAX_THREADS 32
+#define MAX_THREADS_IN_ALL 4096
 
 struct closer {
 	pthread_mutex_t lock;
@@ -54,13 +55,13 @@ struct closer *closer_new(void)
 	return closer;
 }
 
-void closer_add(struct closer *closer, int fd)
+static void add(struct closer *closer, int fd, size_t most_threads)
 {
 	pthread_t thread;
 
 	pthread_mutex_lock(&closer->lock);
-	if (closer->threads.n <= closer->open && closer->threads.n < MAX_THREADS &&
-	    thread_start(&thread, close_queued, closer) == 0)
+	while (closer->threads.n <= closer->open && closer->threads.n < most_threads &&
+	       thread_start(&thread, close_queued, closer) == 0)
 		vec_push(&closer->threads, thread);
 	if (closer->threads.n) {
 		vec_push(&closer->queue, fd);
@@ -70,6 +71,16 @@ void closer_add(struct closer *closer, int fd)
 		close(fd);
 	}
 	pthread_mutex_unlock(&closer->lock);
+}
+
+void closer_add(struct closer *closer, int fd)
+{
+	add(closer, fd, MAX_THREADS);
+}
+
+void closer_add_now(struct closer *closer, int fd)
+{
+	add(closer, fd, MAX_THREADS_IN_ALL);
 }
 
 size_t closer_wait(struct closer *closer, uint64_t timeout_ns)

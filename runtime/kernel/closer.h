@@ -9,6 +9,11 @@
 struct closer *closer_new(void);
 /* Takes over @fd. Descriptors are taken up in the order given. */
 void closer_add(struct closer *closer, int fd);
+/*
+ * The same, but it waits for no other. Closing a bulk link removes its probes at once, and then can
+ * sleep for as long as any return probe is busy, so a link behind it might never get its turn.
+ */
+void closer_add_now(struct closer *closer, int fd);
 /* Waits until all are closed, for @timeout_ns at most. Returns how many are not. */
 size_t closer_wait(struct closer *closer, uint64_t timeout_ns);
 /* Waits for all, with progress on a terminal. Accepts NULL. */

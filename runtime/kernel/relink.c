@@ -16,7 +16,7 @@ static void close_single(struct attacher *attacher, const struct plan_attachment
 {
 	vec_each(link, &attacher->links) {
 		if (link->first == at && !link->group->bulk) {
-			closer_add(attacher->closer, link->fd);
+			attacher_close_link(attacher, link);
 			link->fd = -1;
 		}
 	}
@@ -51,17 +51,17 @@ static void replace_bulk(struct attacher *attacher, struct link *link)
 			    link->first->event.file->name, strerror(-fd));
 		return;
 	}
-	closer_add(attacher->replaced, link->fd);
+	attacher_close_link(attacher, link);
 	link->fd = fd;
 }
 
 void attacher_drop(struct attacher *attacher, const struct plan_attachment *const *list,
-		   size_t count, struct etr_state *state)
+		   size_t count)
 {
 	size_t kept = 0;
 
 	pthread_mutex_lock(&attacher->lock);
-	__atomic_store_n(&state->link_epoch, ++attacher->epoch, __ATOMIC_SEQ_CST);
+	attacher->epoch++;
 	for (size_t i = 0; i < count; i++) {
 		*error_of(attacher, list[i]) = TO_DROP;
 		close_single(attacher, list[i]);
@@ -77,9 +77,4 @@ void attacher_drop(struct attacher *attacher, const struct plan_attachment *cons
 	for (size_t i = 0; i < count; i++)
 		*error_of(attacher, list[i]) = DROPPED;
 	pthread_mutex_unlock(&attacher->lock);
-}
-
-bool attacher_can_drop(struct attacher *attacher)
-{
-	return closer_wait(attacher->replaced, 0) == 0;
 }

@@ -148,8 +148,7 @@ static void drop(struct overhead *overhead, uint64_t cost)
 	uint64_t time = clock_now() - setup->origin_ns;
 	struct attachments unused = meters_drop(&overhead->meters, &chosen, time);
 
-	attacher_drop(setup->attacher, unused.all.v, unused.all.n,
-		      stores_memory(setup->stores, "etr_state"));
+	attacher_drop(setup->attacher, unused.all.v, unused.all.n);
 	if (chosen.all.n)
 		tell_of_drop(overhead, &chosen, cost, time);
 	vec_free(&unused.all);
@@ -212,9 +211,7 @@ static bool tick(struct overhead *overhead)
 
 	if (!time.is_active && !overhead->wall)
 		return true;
-	/* Until replaced links are gone, their traps take time that would count as useful. */
-	if (!overhead->meters.before || (!time.had && !overhead->wall) ||
-	    !attacher_can_drop(overhead->setup.attacher)) {
+	if (!overhead->meters.before || (!time.had && !overhead->wall)) {
 		begin_period(overhead);
 		return true;
 	}

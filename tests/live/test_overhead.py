@@ -44,7 +44,8 @@ def started(spawn, path, *args):
 @pytest.mark.parametrize("options", [
     "--returns kernel",
     "--returns sites --no-follow",
-    pytest.param("--no-feature uprobe_multi,uprobe_multi_threads", marks=pytest.mark.host_only),
+    pytest.param("--returns sites --no-feature uprobe_multi",
+                 marks=pytest.mark.host_only),
 ])
 def test_hot_functions_are_detached_and_the_rest_stay_exact(etr, program, spawn, options):
     path = program("hot_spots.c", "-O1")
