@@ -3,9 +3,9 @@
 
 #include <pthread.h>
 
+#include "base/progress.h"
 #include "kernel/attach.h"
 #include "kernel/closer.h"
-#include "kernel/progress.h"
 
 struct link {
 	int fd;
