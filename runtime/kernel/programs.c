@@ -151,7 +151,7 @@ static void forbid_sleep(struct request *request)
 	}
 }
 
-static int submit(const struct programs *programs, const struct request *request)
+static int submit(const struct programs *programs, struct request *request)
 {
 	const struct plan_program *program = request->program;
 	const char *license = programs->plan->settings.license;
