@@ -214,6 +214,26 @@ static void attach_on_threads(struct job *job, const struct plan_attachment *at,
 	}
 }
 
+/* False if the event must be attached on its own. */
+static bool attach_to_hub(struct job *job, const struct plan_attachment *at)
+{
+	struct attacher *attacher = job->attacher;
+	struct hub fresh = { .event = at->event.hub };
+
+	vec_each(hub, &attacher->hubs)
+		if (hub->event == at->event.hub)
+			return hub->is_open &&
+			       !syscall_hub_add(&hub->kernel, &at->event, job->program);
+	fresh.is_open = syscall_hub_pays(attacher->plan, &at->event) &&
+			!syscall_hub_open(&at->event, &fresh.kernel);
+	if (fresh.is_open) {
+		settle(job, &at, 1, fresh.kernel.link);
+		settle(job, &at, 1, fresh.kernel.table);
+	}
+	vec_push(&attacher->hubs, fresh);
+	return attach_to_hub(job, at);
+}
+
 static void attach_single(struct job *job, const struct plan_attachment *at,
 			  const struct pid_list *threads)
 {
@@ -223,7 +243,7 @@ static void attach_single(struct job *job, const struct plan_attachment *at,
 		attach_on_threads(job, at, threads);
 	else if (watches || at->event.kind == EVENT_PERF)
 		attach_on_cpus(job, at);
-	else
+	else if (!at->event.hub || !attach_to_hub(job, at))
 		settle(job, &at, 1,
 		       link_one(job->program, at, (struct link_scope){ .pid = job->pid }));
 	advance(job, 1);
@@ -444,6 +464,7 @@ void attacher_close(struct attacher *attacher)
 	vec_each(process, &attacher->followed)
 		close(process->pidfd);
 	vec_free(&attacher->followed);
+	vec_free(&attacher->hubs);
 	vec_free(&attacher->links);
 	groups_free(&attacher->groups);
 	free(attacher->errors);

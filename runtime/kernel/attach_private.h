@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "kernel/attach.h"
 #include "kernel/closer.h"
+#include "kernel/syscall_hub.h"
 
 struct link {
 	int fd;
@@ -19,6 +20,12 @@ struct link {
 struct followed {
 	pid_t pid;
 	int pidfd;
+};
+
+struct hub {
+	uint32_t event;
+	bool is_open;
+	struct syscall_hub kernel; /* its descriptors are among the links */
 };
 
 struct attacher {
@@ -39,6 +46,7 @@ struct attacher {
 	int *errors; /* for each of the plan's attachments */
 	VEC(struct link) links;
 	VEC(struct followed) followed;
+	VEC(struct hub) hubs;
 	uint32_t epoch; /* of the links that are made now */
 };
 

@@ -188,6 +188,8 @@ struct plan_event {
 	uint64_t semaphore; /* its offset in the file, or 0 */
 	uint64_t config, period, frequency;
 	uint32_t id;
+	/* A syscalls:* event may give the id of the raw event that sees it too, and its number. */
+	uint32_t hub, syscall;
 	bool one_cpu;
 };
 
@@ -196,6 +198,9 @@ struct plan_line {
 	uint32_t insn;
 	struct span span;
 };
+
+#define SYSCALL_LIMIT 512
+#define SYSCALL_NUMBER_OFFSET 8 /* in the record of either event */
 
 struct plan_program {
 	const char *name;

@@ -33,7 +33,8 @@ static struct track *cpu_track(struct sched *sched, uint32_t cpu)
 
 	if (track->out)
 		return track;
-	*track = (struct track){ .out = sched->out, .pid = ETR_CPU_TIDS, .tid = ETR_CPU_TIDS + cpu };
+	*track =
+		(struct track){ .out = sched->out, .pid = ETR_CPU_TIDS, .tid = ETR_CPU_TIDS + cpu };
 	if (is_first)
 		track_name(track, TRACE_PROCESS_NAME, "CPUs");
 	snprintf(name, sizeof(name), "CPU %" PRIu32, cpu);

@@ -278,6 +278,27 @@ static value_t pass_handover(struct codegen *cg, value_t cookie)
 	return cg_op(cg, LLVMAnd, cookie, cg_int(cg, (1ULL << ETR_EPOCH_SHIFT) - 1));
 }
 
+/* A program that a hub may run has no cookie, and goes by the system call's number. */
+static value_t first_site_of_syscall(struct codegen *cg, const struct program *program)
+{
+	const struct plan_attachment *all = cg->plan->attachments.v;
+	uint32_t sites[SYSCALL_LIMIT] = { 0 }, last = 0;
+
+	if (program->attachments.n == 1)
+		return cg_int(cg, all[program->attachments.v[0]].site);
+	vec_each(index, &program->attachments) {
+		sites[all[*index].event.syscall] = all[*index].site;
+		last = MAX(last, all[*index].event.syscall);
+	}
+
+	value_t number = cg_at_most(cg, cg_context(cg, SYSCALL_NUMBER_OFFSET, 4), last);
+	value_t table = cg_constant(cg, sites, (last + 1) * sizeof(*sites));
+
+	return cg_load_sized(
+		cg, cg_advance(cg, table, cg_op(cg, LLVMMul, number, cg_int(cg, sizeof(*sites)))),
+		sizeof(*sites));
+}
+
 void cg_begin_program(struct codegen *cg, struct cg_function *fn, const char *symbol)
 {
 	*fn = (struct cg_function){
@@ -312,7 +333,8 @@ static uint32_t stack_needed(const struct routine *routine)
 static void emit_program(struct codegen *cg, struct hash *known, const struct cg_program *entry)
 {
 	const struct program *program = entry->program;
-	enum event_kind kind = cg->plan->attachments.v[program->attachments.v[0]].event.kind;
+	const struct plan_event *event = &cg->plan->attachments.v[program->attachments.v[0]].event;
+	enum event_kind kind = event->kind;
 	uint32_t stack = 0;
 	struct cg_function fn;
 
@@ -328,7 +350,8 @@ static void emit_program(struct codegen *cg, struct hash *known, const struct cg
 	cg_begin_program(cg, &fn, entry->symbol);
 	fn.leave = cg_block(cg);
 
-	value_t site = first_site(cg, kind), frame = cg_alloca(cg, stack);
+	value_t site = event->hub ? first_site_of_syscall(cg, program) : first_site(cg, kind);
+	value_t frame = cg_alloca(cg, stack);
 
 	if (is_uprobe(kind) && cg->plan->can_drop)
 		site = pass_handover(cg, site);

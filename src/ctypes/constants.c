@@ -151,19 +151,35 @@ static int by_name(const void *name, const void *row)
 	return strcmp(name, ((const struct system_constant *)row)->name);
 }
 
+static const struct system_constant *find_system_constant(const char *name)
+{
+	const struct system_constant *row =
+		bsearch(name, system_constants, ARRAY_SIZE(system_constants),
+			sizeof(*system_constants), by_name);
+
+	return row && row->is_constant ? row : NULL;
+}
+
 const char *cconstant(struct arena *arena, const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(kernel_constants); i++)
 		if (text_is(name, kernel_constants[i].name))
 			return kernel_constants[i].text;
 
-	const struct system_constant *row =
-		bsearch(name, system_constants, ARRAY_SIZE(system_constants),
-			sizeof(*system_constants), by_name);
+	const struct system_constant *row = find_system_constant(name);
 
-	if (!row || !row->is_constant)
+	if (!row)
 		return NULL;
 	return arena_format(arena, row->is_positive ? "%" PRIu64 : "%" PRId64, row->value);
+}
+
+bool ctypes_constant_value(const char *name, uint64_t *value)
+{
+	const struct system_constant *row = find_system_constant(name);
+
+	if (row)
+		*value = row->value;
+	return row != NULL;
 }
 
 const char *ctypes_constant_name(const char *prefix, uint64_t value)

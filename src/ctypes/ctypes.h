@@ -64,5 +64,7 @@ enum cmacro_kind {
  */
 enum cmacro_kind ctypes_macro(struct ctypes *ctypes, const char *name, const char **text);
 
+/* False if no built-in constant has this name. */
+bool ctypes_constant_value(const char *name, uint64_t *value);
 /* What follows @prefix in the name of a built-in constant with this value, or NULL. */
 const char *ctypes_constant_name(const char *prefix, uint64_t value);

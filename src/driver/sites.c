@@ -354,6 +354,7 @@ static void add_attachment(struct unit *unit, struct hash *programs,
 	struct strbuf key = { 0 };
 
 	strbuf_putc(&key, (char)event->kind);
+	strbuf_add(&key, &event->hub, sizeof(event->hub));
 	for (const struct placed_site *placed = first; placed < end; placed++) {
 		struct step step = { placed->handler, placed->site.closes_call,
 				     placed->site.info.row.guard != ETR_GUARD_NONE,

@@ -1,10 +1,12 @@
 /* tracepoint:CATEGORY:EVENT */
 #include <errno.h>
 
+#include "ctypes/ctypes.h"
 #include "providers/kernel_events.h"
 #include "providers/tracepoint_format.h"
 
 #define SYSCALL_ENTRY "sys_enter_"
+#define SYSCALL_EXIT "sys_exit_"
 
 /* The same in every sys_exit_ event: the common fields, the call's number, then this. */
 static const struct signature syscall_result = {
@@ -53,7 +55,7 @@ static const struct signature *read_signature(struct probe_env *env, struct kern
 static bool add_syscall(struct probe_env *env, struct site entry, struct site_list *out)
 {
 	const char *call = entry.event.name + strlen(SYSCALL_ENTRY);
-	struct kernel_name name = { "syscalls", arena_format(env->arena, "sys_exit_%s", call) };
+	struct kernel_name name = { "syscalls", arena_format(env->arena, SYSCALL_EXIT "%s", call) };
 	struct plan_event exit;
 
 	/* rt_sigreturn() restores another call's number, so its own exit event never fires. */
@@ -91,10 +93,48 @@ static bool serves_probes(const char *event)
 	return text_is(event, SYSCALL_ENTRY "uretprobe") || text_is(event, SYSCALL_ENTRY "uprobe");
 }
 
+/* A few events are named after the kernel's function, and not after the call. */
+static const char *call_of(const char *name)
+{
+	static const char *const calls[][2] = {
+		{ "newfstat", "fstat" }, { "newlstat", "lstat" },      { "newstat", "stat" },
+		{ "newuname", "uname" }, { "sendfile64", "sendfile" }, { "umount", "umount2" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(calls); i++)
+		if (text_is(name, calls[i][0]))
+			return calls[i][1];
+	return name;
+}
+
+/* Lets the sites from @first on whose events begin with @prefix share the raw event @raw. */
+static void offer_hub(struct probe_env *env, struct site_list *list, size_t first,
+		      const char *prefix, const char *raw)
+{
+	struct plan_event hub = { 0 };
+
+	for (size_t i = first; i < list->sites.n; i++) {
+		struct plan_event *event = &list->sites.v[i].event;
+		uint64_t number;
+
+		if (!text_starts(event->name, prefix) ||
+		    !ctypes_constant_value(arena_format(env->arena, "__NR_%s",
+							call_of(event->name + strlen(prefix))),
+					   &number) ||
+		    number >= SYSCALL_LIMIT)
+			continue;
+		if (!hub.id && !find_event(env, (struct kernel_name){ "raw_syscalls", raw }, &hub))
+			return;
+		event->hub = hub.id;
+		event->syscall = number;
+	}
+}
+
 static bool add_matches(struct probe_env *env, struct kernel_name pattern,
 			const struct probe_needs *needs, struct site_list *out)
 {
 	kernel_names matches = { 0 };
+	size_t first = out->sites.n;
 	bool found = false;
 
 	vec_each(name, kernel_events_tracepoints(env))
@@ -104,6 +144,8 @@ static bool add_matches(struct probe_env *env, struct kernel_name pattern,
 	vec_sort(&matches, kernel_name_compare);
 	vec_each(name, &matches)
 		found |= add_event(env, *name, needs, out);
+	offer_hub(env, out, first, SYSCALL_ENTRY, "sys_enter");
+	offer_hub(env, out, first, SYSCALL_EXIT, "sys_exit");
 	vec_free(&matches);
 	return found;
 }

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
@@ -49,12 +50,36 @@ def inside(one):
 
 @pytest.mark.parametrize("returns", ["kernel", "sites"])
 def test_system_calls_nest_in_functions_and_have_results(play, returns):
-    trace = play("load", ["main", "reader", SYSCALL + "read", SYSCALL + "u*e"],
-                 "--returns", returns)
+    trace = play("load", ["main", "reader", SYSCALL + "*"], "--returns", returns)
     main, = named(trace, "main")
-    assert shape(main) == "main(reader(read()) reader(read()) reader(read()))"
+    assert shape(main) == f"main(pipe2() openat() {'reader(read()) ' * 3}close())"
+    assert trace.other["missed_returns"] == trace.other["unpaired_returns"] == 0
     assert [(one.category, one.args) for one in inside(main) if one.name == "read"] == [
         ("syscall", {"retval": size}) for size in (8, 2, 0)]
+
+
+def test_a_wildcard_over_system_calls_sees_what_single_events_do(etr, program):
+    """The wildcard shares one raw event, which also fires for 32-bit calls."""
+    program("sleeper.c", "-O2")
+    calls = {"newuname": 63, "newfstat": 5, "getppid": 110, "writev": 20, "pipe2": 293}
+    body = "/pid == cpid/ { @[probe, args.__syscall_nr] = count(); }"
+    singles = ", ".join(SYSCALL + name for name in calls)
+
+    def counts(points):
+        maps = etr.run("-e", f"{points} {body}", "-c", "./sleeper oddities").maps
+        return [maps.get(f"@[tracepoint:syscalls:sys_enter_{name}, {number}]")
+                for name, number in calls.items()]
+
+    assert counts(SYSCALL + "*") == counts(singles) == ["1", "2", None, None, "1"]
+
+
+def test_blocks_on_one_system_call_keep_their_order(etr, program):
+    program("sleeper.c", "-O2")
+    result = etr.run("-c", "./sleeper oddities", "-e", f"""
+        {SYSCALL}newuname /pid == cpid/ {{ print("first"); }}
+        {SYSCALL}* /pid == cpid && args.__syscall_nr == 63/ {{ print(probe); }}
+        {SYSCALL}newuname /pid == cpid/ {{ print("last"); }}""")
+    assert result.lines == ["first", "tracepoint:syscalls:sys_enter_newuname", "last"]
 
 
 def test_a_predicate_selects_whole_system_calls(play):
@@ -83,7 +108,8 @@ def test_exec_returns_into_a_program_of_another_name(play):
 
 
 def test_a_tracepoint_is_an_instant_inside_its_call(play):
-    trace = play("interrupt", [SYSCALL + "kill", "t:signal:signal_generate"])
+    trace = play("interrupt", [SYSCALL + "kill", "t:signal:signal_generate"],
+                 block=f"/args.sig == {signal.SIGUSR1}/ < trace(); >")
     (kill,), (mark,) = trace.slices, trace.marks
     assert (mark["ph"], mark["name"]) == ("i", "tracepoint:signal:signal_generate")
     assert kill.start < mark["ts"] < kill.end

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "traced.h"
@@ -149,6 +150,19 @@ static void interrupt(void)
 	getppid();
 }
 
+/* Calls whose events have other names, and 32-bit getpid(), which has the number of writev(). */
+static void oddities(void)
+{
+	long number = 20;
+
+	syscall(SYS_uname, NULL);
+	syscall(SYS_fstat, -1, NULL);
+	syscall(SYS_fstat, -1, NULL);
+	/* A kernel without 32-bit calls answers with a signal. */
+	signal(SIGSEGV, _exit);
+	__asm__ volatile("int $0x80" : "+a"(number) : : "r8", "r9", "r10", "r11", "memory");
+}
+
 /* Goes on as `./successor load`. */
 TRACED void replace(void)
 {
@@ -160,8 +174,9 @@ static const struct {
 	const char *name;
 	void (*play)(void);
 } scenes[] = {
-	{ "load", load },	{ "wake", wake },	    { "crowd", crowd },	    { "nap", nap },
-	{ "contend", contend }, { "interrupt", interrupt }, { "replace", replace },
+	{ "load", load },	{ "wake", wake },	  { "crowd", crowd },
+	{ "nap", nap },		{ "contend", contend },	  { "interrupt", interrupt },
+	{ "replace", replace }, { "oddities", oddities },
 };
 
 int main(int argc, char **argv)
