@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+import bundled
 import cases
 import harness
 
@@ -52,6 +53,13 @@ def spawn(tmp_path: Path) -> Iterator[Callable[..., subprocess.Popen[str]]]:
     for process in started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+def workload(etr: harness.Etr, program: Callable[..., Path],
+             spawn: Callable[..., subprocess.Popen[str]]) -> bundled.Workload:
+    """./workload, waiting for its first command."""
+    return bundled.Workload(etr, spawn(program("workload.c", "-O0")))
 
 
 @functools.cache

@@ -1,0 +1,246 @@
+"""The tools for the scheduler and the CPUs, against the kernel's own counts where it has them."""
+
+import os
+import re
+import socket
+import time
+from pathlib import Path
+
+import pytest
+
+import harness
+from bundled import CPUS, histograms, nanoseconds, rows, totals, with_stand_ins
+
+two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="there is one CPU")
+
+
+def stacks(result):
+    """{key: value} of a map whose keys span lines."""
+    return {key: int(value) for key, value in
+            re.findall(r"^@\w+\[(.*?)\]: (\d+)$", result.stdout, re.M | re.S)}
+
+
+def proc_total(file, name):
+    """The sum over the CPUs of the matching rows of /proc/softirqs or /proc/interrupts."""
+    lines = Path("/proc", file).read_text().splitlines()
+    cpus = len(lines[0].split())
+    return sum(int(n) for line in lines if name in line for n in line.split()[1:1 + cpus])
+
+
+def test_runqlat_counts_each_wait_after_a_wakeup_or_a_preemption(workload):
+    workload.do("pin", CPUS[0])
+    workload.do("spin", CPUS[0])
+    tracer = workload.watch("runqlat", "--by=thread")
+    before, preempted = workload.switches(), workload.switches("nonvoluntary")
+    workload.do("nap", 1, times=20)
+    workload.do("burn", 50)
+    name, result = f"@usecs[workload, {workload.pid}]", tracer.stop()
+    assert workload.switches("nonvoluntary") > preempted
+    assert totals(result)[name] == workload.switches() - before
+    assert max(histograms(result)[name]) >= 512
+    assert [key.split(",")[0] for key in totals(result) if key != name] == ["@usecs[spinner"]
+
+
+def test_runqslower_shows_only_long_waits(workload):
+    workload.do("spin", CPUS[0], times=3)
+    tracer = workload.watch("runqslower", "--min=1.5ms")
+    tracer.wait_for(r"(spinner .*\n(.*\n)*?.*){9}")
+    waits = rows(tracer.stop(), "TIME COMM TID WAIT CPU AFTER ITS COMM")
+    spinners = set(os.listdir(f"/proc/{workload.pid}/task")) - {str(workload.pid)}
+    assert {(wait[1], wait[4]) for wait in waits} == {("spinner", str(CPUS[0]))}
+    assert {wait[2] for wait in waits} <= spinners
+    assert all(nanoseconds(wait[3]) >= 1.5e6 and wait[5] != wait[2] for wait in waits)
+
+
+def test_runqlen_leaves_out_the_thread_that_runs(workload):
+    workload.do("spin", CPUS[-1], times=4)
+    tracer = workload.watch("runqlen", "--per-cpu", "--hz=499", "--interval=300ms")
+    tracer.wait_for("@waiting")
+    (name, lengths), = histograms(tracer.stop()).items()
+    assert name == f"@waiting[{CPUS[-1]}]"
+    # Only a guest has nothing else to run.
+    assert min(lengths) == 3 if harness.IN_GUEST else min(lengths) >= 3
+
+
+def test_cpudist_counts_each_turn_on_and_off(workload):
+    on, off = workload.watch("cpudist", "--by=process"), workload.watch("cpudist", "--off")
+    before = workload.switches()
+    workload.do("nap", 17, times=5)
+    turns = workload.switches() - before
+    assert totals(on.stop()) == {f"@usecs[workload, {workload.pid}]": turns}
+    # It was asleep when tracing began, and is again.
+    between = histograms(off.stop())["@usecs"]
+    assert sum(between.values()) == turns - 1
+    assert sum(count for low, count in between.items() if low >= 8192) >= 5
+
+
+def test_offcputime_charges_the_sleeping_stack(workload):
+    tracer = workload.watch("offcputime", "--state=sleeping")
+    never = workload.watch("offcputime", "--state=uninterruptible", "--min=1h")
+    start = time.monotonic()
+    workload.do("nap", 50, times=4)
+    took = time.monotonic() - start
+    found = stacks(tracer.stop())
+    assert 150_000 <= sum(us for key, us in found.items() if "nanosleep" in key) <= took * 1e6
+    assert any("do_nanosleep" in key and "take_nap" in key for key in found)
+    # It still waits for its next command.
+    assert any("pipe_read" in key for key in found)
+    assert all(key.endswith(", workload") for key in found)
+    assert never.stop().lines == []
+
+
+def test_wakeuplat_names_the_waker(workload):
+    tracer = workload.watch("wakeuplat", "--top=0")
+    slept = workload.switches("voluntary")
+    for _ in range(6):
+        workload.do("ask")
+    workload.do("nap", 30, times=3)
+    result = tracer.stop()
+    table = [line.rsplit(None, 6) for line in result.lines[1:]]
+    assert result.lines[0].split() == "WAKER TID WOKE TID WORST MEAN WAKEUPS".split()
+    assert {(row[2], row[3]) for row in table} == {("workload", str(workload.pid))}
+    assert sum(int(row[6]) for row in table) == workload.switches("voluntary") - slept
+    worst = [nanoseconds(row[4]) for row in table]
+    assert worst == sorted(worst, reverse=True)
+    assert all(nanoseconds(row[4]) >= nanoseconds(row[5]) > 0 for row in table)
+    wakers = {(row[0], int(row[1])): int(row[6]) for row in table}
+    me = (Path("/proc/self/comm").read_text().strip(), os.getpid())
+    if "CONFIG_KALLSYMS_ALL" in result.stderr:
+        assert not harness.IN_GUEST and wakers[me] >= 7
+    else:
+        assert (wakers[me], wakers["[interrupt]", 0]) == (7, 3)
+
+
+def test_profile_finds_the_busy_function(workload):
+    tracer = workload.watch("profile", "--hz=499", "--stacks=user")
+    start = time.monotonic()
+    workload.do("nap", 100)
+    workload.do("burn", 300)
+    took = time.monotonic() - start - 0.1
+    found = stacks(tracer.stop())
+    busy = sum(count for key, count in found.items() if re.match(r"\s+burn\+\d+\s+main\+", key))
+    assert 0.8 * sum(found.values()) <= busy <= 499 * took + 2
+    assert busy >= 15
+
+
+@pytest.mark.guest_only
+def test_softirqs_agrees_with_the_kernel(etr):
+    table, plots = etr.start("softirqs"), etr.start("softirqs", "--hist")
+    before = proc_total("softirqs", "NET_RX")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as own:
+        own.bind(("127.0.0.1", 0))
+        for _ in range(40):
+            own.sendto(b"x", own.getsockname())
+            own.recv(1)
+    runs = proc_total("softirqs", "NET_RX") - before
+    found = {row[0]: row[1:] for row in rows(table.stop(), "SOFTIRQ TOTAL COUNT LONGEST")}
+    total, count, longest = found["net_rx"]
+    assert int(count) == runs == totals(plots.stop())["@nsecs[net_rx]"] == 40
+    assert nanoseconds(longest) < nanoseconds(total) <= 40 * nanoseconds(longest)
+
+
+@pytest.mark.guest_only
+def test_hardirqs_agrees_with_the_kernel(etr, workload):
+    queue = Path("/sys/block/vda/device").resolve().name + "-req"
+    ticks = proc_total("interrupts", "LOC:")
+    tracer = etr.start("hardirqs")
+    before, first_tick = proc_total("interrupts", queue), proc_total("interrupts", "LOC:")
+    workload.do("disk", times=30)
+    raised, last_tick = proc_total("interrupts", queue) - before, proc_total("interrupts", "LOC:")
+    counts = {row[0]: int(row[2]) for row in rows(tracer.stop(), "HANDLER TOTAL COUNT LONGEST")}
+    assert sum(count for name, count in counts.items() if name.startswith(queue)) == raised > 0
+    assert last_tick - first_tick <= counts["[timer]"] <= proc_total("interrupts", "LOC:") - ticks
+
+
+@two_cpus
+@pytest.mark.guest_only
+def test_smpcalls_counts_reads_of_another_cpus_counter(workload):
+    workload.do("pin", CPUS[0])
+    workload.do("counter", CPUS[1])
+    tracer = workload.watch("smpcalls")
+    workload.do("counter", times=25)
+    workload.do("pin", CPUS[1])
+    workload.do("counter", times=10)
+    assert ["workload", "__perf_event_read", "25"] in rows(tracer.stop(), "CALLER FUNCTION CALLS")
+
+
+def test_tlbstat_counts_flushes(workload):
+    workload.do("pin", CPUS[0])
+    workload.do("touch")
+    tracer = workload.watch("tlbstat")
+    workload.do("touch", times=50)
+    (name, pid, *counts), = rows(tracer.stop(), "COMM PID FLUSHES SWITCH LOCAL SENT RECEIVED")
+    total, switch, local, sent, received = map(int, counts)
+    assert (name, int(pid), local) == ("workload", workload.pid, 50)
+    assert total == switch + local + sent + received
+
+
+@pytest.mark.guest_only
+def test_stackuse_measures_from_the_top_of_the_stack(workload):
+    tracer = workload.watch("stackuse", "kprobe:submit_bio*")
+    witness = workload.watch("-e", 'kprobe:submit_bio* { @most = max(0x4000 - reg("sp") % 0x4000); }')
+    sampler = workload.watch("stackuse")
+    workload.do("disk", times=200)
+    lines = tracer.stop().lines
+    depth = witness.stop().maps["@most"]
+    assert lines[0] == f"{depth} of 16384 bytes, in workload (thread {workload.pid}):"
+    assert "submit_bio" in lines[1] and any("vfs_read" in line for line in lines)
+    sampled = re.match(r"(\d+) of 16384 bytes, in workload", sampler.stop().stdout)
+    assert sampled and 168 < int(sampled[1]) < 16384
+
+
+@pytest.mark.parametrize("words, lacks", [
+    (["llcstat"], "llcstat needs the processor's performance counters"),
+    (["tlbstat", "--misses"], "for --misses, the processor's performance counters"),
+    (["cpufreq"], "cpufreq needs APERF and MPERF counters or a cpufreq driver"),
+    (["irqsoff"], "irqsoff needs the tracepoints irq_disable and irq_enable"),
+])
+def test_a_tool_says_what_the_machine_lacks(etr, words, lacks):
+    result = etr.run(*words, "-c", "true", status=None)
+    if result.status == 0 and not harness.IN_GUEST:
+        pytest.skip("this machine has it")
+    assert (result.status, result.lines) == (255, [])
+    assert lacks in result.stderr.splitlines()[-1]
+
+
+def test_llcstat_with_faults_and_switches_for_its_counters(workload, tmp_path):
+    script = with_stand_ins("llcstat", {"hardware:cache-references": "software:page-faults",
+                                        "hardware:cache-misses": "software:cs"}, tmp_path)
+    workload.do("touch")
+    tracer = workload.watch(script, "--", "--period=1")
+    before = workload.switches()
+    workload.do("touch", times=200)
+    misses = workload.switches() - before
+    assert rows(tracer.stop(), "COMM PID MISSES REFERENCES HITS") == [
+        ["workload", str(workload.pid), str(misses), "200", f"{max(200 - misses, 0) // 2}%"]]
+
+
+def test_tlbstat_with_faults_for_its_counters(workload, tmp_path):
+    script = with_stand_ins("tlbstat", {"hardware:dTLB-load-misses": "software:page-faults",
+                                        "hardware:iTLB-load-misses": "software:dummy"}, tmp_path)
+    workload.do("touch")
+    tracer = workload.watch(script, "--", "--misses", "--period=1")
+    workload.do("touch", times=30)
+    heading = "COMM PID FLUSHES SWITCH LOCAL SENT RECEIVED DTLB-MISSES ITLB-MISSES"
+    assert [row[-2:] for row in rows(tracer.stop(), heading)] == [["30", "0"]]
+
+
+def test_irqsoff_with_functions_for_its_tracepoints(workload, tmp_path):
+    script = with_stand_ins("irqsoff", {"rawtracepoint:irq_disable": "u:./workload:span_begins",
+                                        "rawtracepoint:irq_enable": "u:./workload:span_ends"},
+                            tmp_path)
+    workload.do("pin", CPUS[0])
+    tracer = workload.watch(script)
+    workload.do("span", 0, times=7)
+    workload.do("span", 32, times=2)
+    spans = {row[0]: row[1:] for row in map(str.split, tracer.stop().lines[1:])}
+    assert {name: (row[0], row[2]) for name, row in spans.items()} == {
+        "0x1000": ("0x2000", "7"), "0x1020": ("0x2000", "2")}
+    assert nanoseconds(spans["0x1020"][1]) >= 30e6
+
+
+def test_cpufreq_with_a_fixed_clock(workload, tmp_path):
+    script = with_stand_ins("cpufreq", {"?: requested_khz(which)": "* 0 + 2450000"}, tmp_path)
+    tracer = workload.watch(script, "--", "--hz=499")
+    workload.do("burn", 100)
+    assert list(histograms(tracer.stop())["@mhz"]) == [2400]
