@@ -55,7 +55,8 @@ static __always_inline long read_user_string(char *to, __u64 size, __u64 most, _
  * Reads at most @chars bytes of a string into a zeroed slot that has room for @most and a NUL.
  * With @cuts, a string that fills those @most is cut by one, and marked.
  */
-__u64 etr_read_string(char *to, __u64 chars, __u64 most, __u64 cuts, __u64 from, __u64 how)
+static __always_inline bool read_string(char *to, __u64 chars, __u64 most, __u64 cuts, __u64 from,
+					__u64 how)
 {
 	__u64 size = etr_at_most(chars, most) + 1;
 	long len = is_user(from, how) ? read_user_string(to, size, most, from, how)
@@ -66,7 +67,43 @@ __u64 etr_read_string(char *to, __u64 chars, __u64 most, __u64 cuts, __u64 from,
 		to[most] = ETR_STRING_CUT;
 		etr_count(ETR_LOST_STRINGS);
 	}
-	return counted(len < 0);
+	return len < 0;
+}
+
+__u64 etr_read_string(char *to, __u64 chars, __u64 most, __u64 cuts, __u64 from, __u64 how)
+{
+	return counted(read_string(to, chars, most, cuts, from, how));
+}
+
+/*
+ * Reads the string that starts @word words into an argstr. One that cannot be read shows as its
+ * address, so it is no silent loss, and the last two such are noted for etr_reread_arguments().
+ */
+void etr_read_argument(__u64 *argstr, __u64 word, __u64 most, __u64 from, __u64 how)
+{
+	struct etr_argstr *head = (void *)argstr;
+	__u64 *to = argstr + word;
+
+	if (!read_string((char *)to, most, most, true, from, how))
+		return;
+	to[0] = ETR_STRING_UNREAD << 8;
+	to[1] = from;
+	head->unread = head->unread << 16 | word;
+}
+
+/* No string starts after @last_word. */
+void etr_reread_arguments(__u64 *argstr, __u64 last_word, __u64 most, __u64 how)
+{
+	struct etr_argstr *head = (void *)argstr;
+	__u64 unread = head->unread;
+
+	head->unread = 0;
+	for (int i = 0; i < 2 && unread; i++, unread >>= 16) {
+		__u64 word = etr_at_most(unread & 0xffff, last_word), from = argstr[word + 1];
+
+		argstr[word] = argstr[word + 1] = 0;
+		etr_read_argument(argstr, word, most, from, how);
+	}
 }
 
 /* Reads an array of strings that a null pointer ends. An empty string marks the end of the copy. */

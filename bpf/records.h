@@ -253,6 +253,14 @@ struct etr_buffer {
 #define ETR_STRING_CUT 1
 /* In that place in an empty string of argstr: its pointer was null. */
 #define ETR_STRING_NULL 2
+/* Or it could not be read, and the next word is its address. */
+#define ETR_STRING_UNREAD 3
+
+/* The first word of an argstr. The arguments follow. */
+struct etr_argstr {
+	__u32 list;   /* 1 + its index in plan.argument_lists */
+	__u32 unread; /* in each half, 0 or the offset in words of a string that was not read */
+};
 
 /* Aggregations. A zeroed value is an empty one. */
 

@@ -201,6 +201,11 @@ static void quoted_text(const struct printer *printer, struct strbuf *out, struc
 		strbuf_puts(out, "NULL");
 		return;
 	}
+	if (mark == ETR_STRING_UNREAD && value.type->size >= 16) {
+		strbuf_puts(out, "0x");
+		value_hex(out, value_integer((struct operand){ &type_uint64, text + 8 }));
+		return;
+	}
 	if (mark == ETR_STRING_CUT)
 		len = utf8_whole_prefix(text, len);
 	strbuf_putc(out, '"');
@@ -268,7 +273,7 @@ static size_t put_members(struct printer *printer, struct strbuf *out, struct op
 static void put_arguments(struct printer *printer, struct strbuf *out, struct operand argstr)
 {
 	const struct plan *plan = printer->plan;
-	uint64_t index = value_integer((struct operand){ &type_uint64, argstr.data }) - 1;
+	uint64_t index = value_integer((struct operand){ &type_uint32, argstr.data }) - 1;
 
 	if (index >= plan->argument_lists.n)
 		return;

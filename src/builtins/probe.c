@@ -168,6 +168,12 @@ static bool is_c_string(const struct probe_arg *arg)
 	       !text_is(arg->name, "list");
 }
 
+/* Of a string in argstr, which has room for its address if it cannot be read. */
+static uint32_t argument_capacity(const struct settings *settings)
+{
+	return MAX(settings->max_strlen, 16);
+}
+
 static const struct type *args_check(struct checker *ck, struct node *call)
 {
 	const struct signature *signature = ck->handler->signature;
@@ -182,7 +188,7 @@ static const struct type *args_check(struct checker *ck, struct node *call)
 			continue;
 		type_append(ck->arena, record, arg->name,
 			    as_text && is_c_string(arg)
-				    ? check_long_string(ck, ck->settings->max_strlen)
+				    ? check_long_string(ck, argument_capacity(ck->settings))
 				    : argument_type(ck, arg));
 	}
 	if (!as_text)
@@ -208,15 +214,16 @@ static uint64_t number_list(struct codegen *cg, const struct type *record)
 }
 
 static void read_arguments(struct codegen *cg, struct node *call, const struct type *list,
-			   value_t record)
+			   value_t whole)
 {
+	uint32_t start = call->type->kind == TYPE_ARGSTR ? sizeof(struct etr_argstr) : 0;
 	struct field field;
 
 	vec_each(arg, &cg->handler->signature->named) {
 		if (arg->source == ARG_UNREADABLE || !type_find_field(list, arg->name, &field))
 			continue;
 
-		value_t slot = cg_offset(cg, record, field.offset);
+		value_t slot = cg_offset(cg, whole, start + field.offset);
 		uint32_t top = cg->frame_top;
 
 		if (field.type->kind != TYPE_STRING || arg->type->kind != TYPE_POINTER) {
@@ -224,12 +231,15 @@ static void read_arguments(struct codegen *cg, struct node *call, const struct t
 			       field.type);
 		} else {
 			value_t address = cg_argument(cg, call, arg, arg->type);
+
+			cg_zero(cg, slot, type_slot(field.type));
+
 			struct cg_branch points = cg_if(cg, cg_nonzero(cg, address));
 
-			builtin_read_string(cg, call, slot, field.type, address, NULL,
-					    SPACE_UNKNOWN);
+			cg_do(cg, "etr_read_argument", whole,
+			      cg_int(cg, (start + field.offset) / 8), cg_int(cg, field.type->size),
+			      address, cg_access(cg, SPACE_UNKNOWN));
 			cg_else(cg, &points, NULL);
-			cg_zero(cg, slot, type_slot(field.type));
 			cg_store(cg, slot, cg_int(cg, ETR_STRING_NULL << 8));
 			cg_end(cg, &points, NULL);
 		}
@@ -243,10 +253,33 @@ static value_t args_emit(struct codegen *cg, struct node *call)
 
 	if (call->type->kind == TYPE_ARGSTR) {
 		cg_store(cg, result, cg_int(cg, number_list(cg, call->type->elem)));
-		read_arguments(cg, call, call->type->elem, cg_offset(cg, result, 8));
+		read_arguments(cg, call, call->type->elem, result);
 	} else {
 		read_arguments(cg, call, call->type, result);
 	}
+	return result;
+}
+
+static const struct type *reread_check(struct checker *ck, struct node *call)
+{
+	const struct node *given = kid(call, 0);
+
+	if (given->type->kind != TYPE_ARGSTR)
+		return check_fail(ck, given, "reread() needs a value of argstr, not %s",
+				  check_type_name(ck, given->type));
+	return given->type;
+}
+
+static value_t reread_emit(struct codegen *cg, struct node *call)
+{
+	uint32_t capacity = argument_capacity(&cg->plan->settings), size = type_slot(call->type);
+	uint32_t string = ROUND_UP(capacity + 1, 8);
+	value_t result = cg_result(cg, call);
+
+	cg_expr_into(cg, kid(call, 0), result, call->type);
+	if (size > string)
+		cg_do(cg, "etr_reread_arguments", result, cg_int(cg, (size - string) / 8),
+		      cg_int(cg, capacity), cg_access(cg, SPACE_UNKNOWN));
 	return result;
 }
 
@@ -369,6 +402,7 @@ const struct builtin probe_builtins[] = {
 	  .check = args_check,
 	  .emit = args_emit,
 	  .needs = args_needs },
+	{ .name = "reread", .params = { P_VALUE }, .check = reread_check, .emit = reread_emit },
 	{ .name = "retval",
 	  .flags = BUILTIN_BARE | BUILTIN_RESULT,
 	  .check = retval_check,

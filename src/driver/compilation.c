@@ -130,20 +130,26 @@ bool compilation_parse(struct compilation *c)
 }
 
 /* Whoever runs a tool has not seen its text, and can mend only what they gave it. */
-static void hide_tool_text(const struct compilation *c, struct diag *diag)
+static void hide_tool_text(struct compilation *c)
 {
-	if (!diag->span.source || !bundle_holds(diag->span.source))
-		return;
-	diag->span = (struct span){ 0 };
-	if (!c->options->positional.n)
-		diag->hints.n = 0;
+	struct diag *all = c->diags.list.v;
+	size_t kept = 0;
+
+	vec_each(diag, &c->diags.list) {
+		if (diag->span.source && bundle_holds(diag->span.source)) {
+			diag->span = (struct span){ 0 };
+			diag->hints.n = c->options->positional.n ? diag->hints.n : 0;
+		}
+		if (!kept || !text_is(all[kept - 1].text, diag->text))
+			all[kept++] = *diag;
+	}
+	c->diags.list.n = kept;
 }
 
 enum compile_result compilation_close(struct compilation *c)
 {
 	if (c->options->tool)
-		vec_each(diag, &c->diags.list)
-			hide_tool_text(c, diag);
+		hide_tool_text(c);
 	diags_print(&c->diags, stderr);
 	hash_free(&c->parser.imported);
 	ctypes_free(c->parser.ctypes);

@@ -1,6 +1,7 @@
 """The tools for processes, system calls and any function."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -16,13 +17,13 @@ CALLS = "COMM TID DURATION CALL"
 
 def test_execsnoop_quotes_and_cuts_arguments(etr):
     many = " ".join(map(str, range(40)))
-    script = f"/bin/true 'a b' '' {many}; ./absent; /bin/true {'x' * 5000}"
+    script = f"echo $$ >id; /bin/true 'a b' '' {many}; ./absent; /bin/true {'x' * 5000}"
     result = etr.run("execsnoop", "--failures", "-c", f'sh -c "{script} 2>&-"')
-    shell, *children = rows(result, EXECS)
+    children = rows(result, EXECS)
     assert [row[4] for row in children] == [
         f"/bin/true 'a b' '' {many}", "ENOENT: ./absent", f"/bin/true {'x' * 3990}.."]
-    assert shell[4].startswith("sh -c $'/bin/true \\'a b\\'")
-    assert [row[2:4] for row in children[:2]] == [[shell[1], "root"]] * 2
+    shell = (etr.folder / "id").read_text().strip()
+    assert [row[2:4] for row in children[:2]] == [[shell, "root"]] * 2
 
 
 def test_threads_make_one_exec_and_one_exit(workload):
@@ -106,11 +107,20 @@ def test_syscalltime_shows_arguments_results_and_durations(workload):
     assert all(nanoseconds(row[2]) >= 30e6 for row in long_ones)
 
 
+def test_syscalltime_reads_a_name_that_was_not_resident(workload):
+    tracer = workload.watch("syscalltime", "--calls=openat")
+    early = workload.watch("-e", "t:syscalls:sys_enter_openat { print(argstr); }")
+    workload.do("open")
+    assert re.fullmatch(r"dfd=-100, filename=0x\w+000, flags=0, mode=0", early.stop().lines[-1])
+    assert rows(tracer.stop(), CALLS)[-1][3] == (
+        'openat(dfd=-100, filename="made", flags=0, mode=0) = 4')
+
+
 def test_syscalltime_follows_an_exec_by_a_thread(workload):
     tracer = workload.watch("syscalltime", "--calls=ex*")
     workload.do("child", 0)
     execve, end = rows(tracer.stop(), CALLS)
-    assert execve[3].startswith('execve(filename="/bin/true", ') and execve[3].endswith(") = 0")
+    assert re.fullmatch(r'execve\(filename=("/bin/true"|0x\w+), .*\) = 0', execve[3])
     assert (end[:2], end[3]) == (["true", execve[1]], "exit_group(error_code=0) = ?")
 
 

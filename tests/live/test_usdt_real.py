@@ -1,30 +1,16 @@
 """The markers of Debian's Python, PostgreSQL and JVM, on private copies."""
 
-import os
-import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
-import harness
+import packaged
 
 pytestmark = pytest.mark.host_only
 
-DEBIAN = harness.ROOT / ".cache" / "debian"
-
-
-def find(pattern):
-    """A folder that tests/fetch unpacked, or else the installed one."""
-    found = [*DEBIAN.glob(pattern), *Path("/").glob(pattern)]
-    return found[0].parent.parent if found else pytest.skip(f"there is no /{pattern}")
-
 
 def test_python_functions_and_collections(etr, tmp_path):
-    shutil.copy("/usr/bin/python3", tmp_path)
-    if "function__entry" not in etr.run("-l", "usdt:./python3:*", status=None).stdout:
-        pytest.skip("this Python has no function markers")
+    packaged.copy_python(etr)
     # Python 3.11 reaches its entry marker only while a profiler is set.
     (tmp_path / "work.py").write_text(
         "import gc, sys; sys.setprofile(lambda *_: None)\n"
@@ -44,38 +30,20 @@ def test_python_functions_and_collections(etr, tmp_path):
 
 
 def test_postgres_queries(etr):
-    installed = find("usr/lib/postgresql/*/bin/initdb")
-    root = installed.parents[3]
-    env = {"LD_LIBRARY_PATH": str(root / "usr/lib/x86_64-linux-gnu")}
     queries = ["select 6 * 7 as answer;", "create table t (n int);", "insert into t values (1);"]
-    # The server refuses to run as root, and nobody else may enter the test's own folder.
-    with tempfile.TemporaryDirectory() as name:
-        home = Path(name)
-        for part in (installed.relative_to(root), Path("usr/share/postgresql") / installed.name):
-            shutil.copytree(root / part, home / part, ignore=shutil.ignore_patterns("bitcode", "man"))
-        shutil.chown(home, "nobody")
-        server = home / installed.relative_to(root) / "bin" / "postgres"
-        subprocess.run([server.with_name("initdb"), "--no-sync", "--locale=C", "-A", "trust", "data"],
-                       cwd=home, env=env, user="nobody", check=True, capture_output=True)
+    with packaged.postgres() as (_, server, options):
         script = f"""usdt:{server}:postgresql:query__start {{ printf("> %s", str(arg0)); }}
                      usdt:{server}:postgresql:query__done {{ @done = count(); }}"""
         tracer = etr.start("-e", script)
-        session = subprocess.run([server, "--single", "-D", "data", "postgres"], cwd=home, env=env,
-                                 user="nobody", input="".join(f"{query}\n" for query in queries),
+        session = subprocess.run([server, "--single", "-D", "data", "postgres"], **options,
+                                 input="".join(f"{query}\n" for query in queries),
                                  text=True, check=True, capture_output=True)
         assert 'answer = "42"' in session.stdout
         assert tracer.stop().lines == [*(f"> {query}" for query in queries), "@done: 3"]
 
 
 def test_jvm_collections(etr, tmp_path):
-    installed = find("usr/lib/jvm/*/bin/javac")
-
-    def link_or_copy(source, target):
-        is_private = Path(source).name in ("java", "libjli.so", "libjvm.so")
-        return shutil.copy(source, target) if is_private else os.symlink(source, target)
-
-    shutil.copytree(installed, tmp_path / "jdk", copy_function=link_or_copy,
-                    ignore_dangling_symlinks=True)
+    packaged.copy_jdk(tmp_path)
     (tmp_path / "Collect.java").write_text("""class Collect {
         public static void main(String[] words) { for (int i = 0; i < 4; i++) System.gc(); } }""")
     script = """usdt:jdk/lib/server/libjvm.so:hotspot:gc__begin { @full[arg0] = count(); }

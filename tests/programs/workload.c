@@ -210,10 +210,10 @@ static const struct {
 	const char *name;
 	void (*run)(long);
 } commands[] = {
-	{ "pin", pin },		 { "nap", take_nap },	      { "burn", burn },
-	{ "spin", add_spinner }, { "touch", touch_page },     { "counter", read_counter },
-	{ "ask", ask_parent },	 { "close", close_nothing },  { "open", open_files },
-	{ "move", move_bytes },	 { "disk", read_disk },	      { "child", end_child },
+	{ "pin", pin },		 { "nap", take_nap },	     { "burn", burn },
+	{ "spin", add_spinner }, { "touch", touch_page },    { "counter", read_counter },
+	{ "ask", ask_parent },	 { "close", close_nothing }, { "open", open_files },
+	{ "move", move_bytes },	 { "disk", read_disk },	     { "child", end_child },
 	{ "span", span },	 { "survive", survive },
 };
 
@@ -222,7 +222,8 @@ int main(void)
 {
 	char line[64] = "";
 
-	while (must(write(STDOUT_FILENO, "\n", 1)) && read(STDIN_FILENO, line, sizeof(line) - 1) > 0) {
+	while (must(write(STDOUT_FILENO, "\n", 1)) &&
+	       read(STDIN_FILENO, line, sizeof(line) - 1) > 0) {
 		char *rest = line;
 		const char *name = strsep(&rest, " ");
 		long times = strtol(rest, &rest, 10), argument = strtol(rest, NULL, 10);
