@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 import bundled
 import cases
 import harness
+from guest import sample
 
 
 @pytest.fixture
@@ -117,11 +119,20 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return collector
 
 
+def runs_here(item: pytest.Item) -> bool:
+    marks = {mark.name for mark in item.iter_markers()}
+    if not harness.IN_GUEST:
+        return "guest_only" not in marks
+    if "guest_only" not in marks and "unprivileged" in marks or "host_only" in marks:
+        return False
+    return not os.environ.get("ETR_GUEST_SAMPLE") or sample.is_chosen(
+        item.nodeid, os.environ["ETR_GUEST"], "guest_only" in marks)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    elsewhere = "host_only" if harness.IN_GUEST else "guest_only"
-    config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(elsewhere)])
-    items[:] = [item for item in items if not item.get_closest_marker(elsewhere)]
+    config.hook.pytest_deselected(items=[item for item in items if not runs_here(item)])
+    items[:] = filter(runs_here, items)
 
     reason = harness.missing_privileges()
     for item in items:

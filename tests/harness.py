@@ -26,6 +26,8 @@ CACHE = Path(os.environ.get("ETR_PROGRAM_CACHE", BUILD / "tests" / "cache")).res
 IN_GUEST = bool(os.environ.get("ETR_GUEST"))
 # Seconds after which a test is taken to hang.
 TIMEOUT = 600 if IN_GUEST else 120
+# Seconds between looks at a condition. In a guest, a look takes milliseconds from what it waits for.
+POLL = 0.05 if IN_GUEST else 0.005
 
 SANITIZER_STATUS = 86
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|\.[chly]:\d+:\d+: runtime error: ")
@@ -70,7 +72,7 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
     while not condition():
         if time.monotonic() > deadline:
             pytest.fail(f"timed out waiting for {what}")
-        time.sleep(0.005)
+        time.sleep(POLL)
 
 
 @dataclass

@@ -23,7 +23,7 @@ static void learn_gfp_sets(struct checker *ck)
 		{ "GFP_KERNEL", KERNEL },
 		{ "GFP_NOFS", " DIRECT_RECLAIM KSWAPD_RECLAIM IO " },
 		{ "GFP_NOIO", " DIRECT_RECLAIM KSWAPD_RECLAIM " },
-		{ "GFP_ATOMIC", " HIGH KSWAPD_RECLAIM " },
+		{ "GFP_ATOMIC", " HIGH ATOMIC KSWAPD_RECLAIM " },
 		{ "GFP_NOWAIT", " NOWARN KSWAPD_RECLAIM " },
 	};
 	struct plan *plan = ck->unit->plan;
@@ -41,17 +41,56 @@ static void learn_gfp_sets(struct checker *ck)
 	}
 }
 
-/* Since Linux 6.9 the bits are enumerators. Without them, %gr shows a number. */
+/* From bit 0 on, as in every supported kernel that does not name them in BTF. */
+static void assume_gfp_bits(struct checker *ck)
+{
+	static const char *const names[] = {
+		"DMA",
+		"HIGHMEM",
+		"DMA32",
+		"MOVABLE",
+		"RECLAIMABLE",
+		"HIGH",
+		"IO",
+		"FS",
+		"ZERO",
+		"ATOMIC",
+		"DIRECT_RECLAIM",
+		"KSWAPD_RECLAIM",
+		"WRITE",
+		"NOWARN",
+		"RETRY_MAYFAIL",
+		"NOFAIL",
+		"NORETRY",
+		"MEMALLOC",
+		"COMP",
+		"NOMEMALLOC",
+		"HARDWALL",
+		"THISNODE",
+		"ACCOUNT",
+	};
+
+	for (size_t bit = 0; bit < ARRAY_SIZE(names); bit++)
+		arena_push(ck->arena, &ck->unit->plan->gfp_flags,
+			   { arena_format(ck->arena, "__GFP_%s", names[bit]), 1ULL << bit });
+}
+
+/* Since Linux 6.9 the bits are enumerators. */
 static void learn_gfp_flags(struct checker *ck)
 {
 	struct plan *plan = ck->unit->plan;
 	uint64_t bit;
-	const struct type *bits =
-		plan->gfp_flags.n ? NULL
-				  : ctypes_enumerator(ck->unit->ctypes, "___GFP_DMA_BIT", &bit);
 
-	if (!bits)
+	if (plan->gfp_flags.n)
 		return;
+
+	const struct type *bits = ctypes_enumerator(ck->unit->ctypes, "___GFP_DMA_BIT", &bit);
+
+	if (!bits) {
+		assume_gfp_bits(ck);
+		learn_gfp_sets(ck);
+		return;
+	}
 	vec_each(each, &bits->enumerators)
 		if (each->value < 64 && text_ends(each->name, "_BIT") &&
 		    !strstr(each->name, "LAST"))
