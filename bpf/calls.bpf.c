@@ -234,7 +234,8 @@ __u64 etr_trace_call(void *ctx, struct etr_event *record, __u64 size, __u64 flag
 			record->depth = ETR_CHAINED;
 		thread->last_sp = record->sp;
 	}
-	send(thread, record, size);
+	if (etr_nesting_passes(record, thread->pid, false))
+		send(thread, record, size);
 	/* Even if the entry was lost: its return is then counted too, as lost or as unpaired. */
 	if (flags & ETR_TRACE_SELECTIVE)
 		remember_call(thread, record);
@@ -252,7 +253,8 @@ __u64 etr_trace_return(void *ctx, struct etr_event *record, __u64 size, __u64 fl
 		return 0;
 	if (flags & ETR_TRACE_USER)
 		thread->last_sp = record->sp + 1;
-	send(thread, record, size);
+	if (etr_nesting_passes(record, thread->pid, true))
+		send(thread, record, size);
 	return 0;
 }
 
@@ -275,6 +277,7 @@ static __always_inline int drop_thread(__u64 task, __u32 action)
 	if (thread) {
 		send_note(thread, action, thread->comm);
 		bpf_map_delete_elem(&etr_threads, &task);
+		etr_nesting_forget(task);
 	}
 	return 0;
 }
@@ -285,6 +288,7 @@ OWN_PROGRAM int etr_on_exec(struct bpf_raw_tracepoint_args *ctx)
 	__u64 task = ctx->args[0];
 	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
 
+	etr_nesting_forget(task);
 	if (thread && thread->tid == thread->pid &&
 	    send_note(thread, ETR_RECORD_EXEC, thread->comm))
 		return 0;

@@ -63,6 +63,10 @@ __u64 etr_is_target(__u64 id);
 __u64 etr_update_thread(struct etr_thread *thread); /* the current one; 0 if the ring is full */
 void etr_lose_event(struct etr_thread *thread, __u64 time);
 
+/* nesting.bpf.c */
+__u64 etr_nesting_passes(const struct etr_event *record, __u64 pid, __u64 is_return);
+void etr_nesting_forget(__u64 task);
+
 /* sites.bpf.c */
 const struct etr_site *etr_site(__u64 site); /* NULL never happens, but must be checked */
 

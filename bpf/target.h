@@ -18,6 +18,31 @@ struct etr_target {
 	 */
 	__u64 task_state;
 	__u64 interrupt_code, interrupt_code_size;
+	__u64 roots; /* enum etr_roots */
+	__u64 depth; /* of --depth, or 0 if user space alone applies it */
+};
+
+/* The traced functions that --under names. */
+enum etr_roots {
+	ETR_NO_ROOTS, /* or user space alone looks for them */
+	ETR_ONE_ROOT,
+	ETR_SEVERAL_ROOTS,
+	ETR_ROOTS_IN_KERNEL,
+};
+
+/* The largest --depth that the kernel applies. */
+#define ETR_DEEPEST 16
+
+/* A value in the map etr_nestings, whose key is the address of the task. */
+struct etr_nesting {
+	__u32 roots; /* open calls of them */
+	__u32 has_seen_root;
+	__u64 root_sp; /* of the outermost */
+	__u32 root_action;
+	__u32 depth;
+	__u64 open_above; /* calls from this stack pointer up were sent, and have not returned */
+	__u64 last_sp;
+	__u32 frames[ETR_DEEPEST]; /* the low halves of their stack pointers, outermost first */
 };
 
 /* How to read memory. */

@@ -155,6 +155,7 @@ struct plan_file {
 	dev_t device;
 	ino_t inode;
 	bool is_library; /* so the kernel filters its probes by process */
+	bool has_fibers; /* known only where its calls are traced */
 };
 
 enum event_kind {

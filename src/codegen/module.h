@@ -28,6 +28,9 @@ bool cg_add_support(struct codegen *cg, cg_programs_t *programs);
 /* The index of the store that a symbol names, which is added if need be; or -1. */
 int cg_find_store(struct codegen *cg, const char *symbol, bool *is_direct);
 
+/* nesting.c */
+void cg_describe_nesting(const struct codegen *cg, struct etr_target *target);
+
 /* walker.c. False for a name that is not one of its stores. */
 bool cg_describe_walker_store(const struct codegen *cg, const char *name, struct plan_store *out,
 			      bool *is_direct);

@@ -104,7 +104,7 @@ static struct plan_store site_rows(struct codegen *cg)
 
 static uint32_t largest_value(const struct plan *plan)
 {
-	uint32_t size = 0;
+	uint32_t size = sizeof(struct etr_nesting);
 
 	vec_each(map, &plan->maps)
 		size = MAX(size, plan->stores.v[map->stores[0]].value_size);
@@ -150,6 +150,7 @@ static bool describe_own_store(struct codegen *cg, const char *name, struct plan
 		  array(sizeof(struct etr_operand), unit->operands.n, 0, unit->operands.v));
 	LOOKED_UP("etr_stacks", hash(cg, 8, 8 * unit->stack_words));
 	LOOKED_UP("etr_threads", hash(cg, 8, sizeof(struct etr_thread)));
+	LOOKED_UP("etr_nestings", hash(cg, 8, sizeof(struct etr_nesting)));
 	LOOKED_UP("etr_calls",
 		  (struct plan_store){ NULL, BPF_MAP_TYPE_LRU_HASH, sizeof(struct etr_open_call), 8,
 				       open_calls, 0, NULL });
@@ -314,6 +315,7 @@ bool cg_add_support(struct codegen *cg, cg_programs_t *programs)
 	if (options->sched && !add_sched(cg, programs, &target))
 		return false;
 	cg_close_places(cg);
+	cg_describe_nesting(cg, &target);
 	if (!link_bitcode(cg))
 		return false;
 	define_constant(cg, "etr_target", &target, sizeof(target));

@@ -3,6 +3,7 @@
 
 #include "lang/builtin.h"
 #include "lang/provider.h"
+#include "plan/trace_filters.h"
 
 struct var {
 	const char *name;
@@ -68,6 +69,7 @@ struct program {
 struct unit_options {
 	const char *const *named; /* `--name=value` words */
 	size_t n_named;
+	const struct trace_filters *filters; /* may be NULL */
 	bool unsafe, sched, warn_on_faults;
 	bool dump_ast, dump_ir, dump_optimised, dump_assembly;
 	bool has_pid, has_command, follows; /* -p, -c, and not --no-follow */

@@ -319,6 +319,9 @@ static void enter_file(struct expansion *x, struct user_target target)
 	x->prefix = arena_format(x->arena, "%s:%s:", x->point->provider->name,
 				 user_quote(x->arena, target.name));
 	hash_free(&x->seen);
+	if (x->needs->traces)
+		target.file->plan->has_fibers =
+			elf_file_find_import(target.file->elf, libc_makes_fibers);
 }
 
 /* Returns whether any function matched. */

@@ -80,6 +80,11 @@ bool libc_is_hazardous(const char *function)
 	return is_listed(hazardous, function);
 }
 
+bool libc_makes_fibers(const char *function)
+{
+	return is_listed("makecontext swapcontext make_fcontext jump_fcontext", function);
+}
+
 bool libc_runs_programs(const char *function)
 {
 	return is_listed("exec* fexecve posix_spawn* system popen wordexp syscall", function);

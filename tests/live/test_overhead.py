@@ -120,6 +120,25 @@ def test_without_a_limit_it_warns_and_drops_nothing(etr, program, spawn):
     assert dropped(tracer.stop().stderr) == ["hot_first"]
 
 
+@pytest.mark.parametrize("options", [
+    "--returns kernel", pytest.param("--returns sites --no-follow", marks=pytest.mark.host_only)])
+def test_a_killed_etr_leaves_a_busy_target_as_it_was(etr, program, spawn, options):
+    """It is killed while links are being replaced, and with calls open."""
+    path = program("hot_spots.c", "-O1")
+    target = started(spawn, path)
+    names = [*HOT, "steady", "run_phase"]
+    original = [code_of(target.pid, path, name) for name in names]
+    script = ", ".join(f"uprobe:./hot_spots:{name}" for name in names) + " { trace(); }"
+    tracer = etr.start("-e", script, "-p", target.pid, "--overhead", "50", "-o", "/dev/null",
+                       *options.split())
+    next_phase(target)
+    tracer.wait_for("Dropped")
+    tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
+    assert [code_of(target.pid, path, name) for name in names] == original
+    next_phase(target)
+    assert int(target.communicate()[0]) > 0 and target.returncode == 0
+
+
 @pytest.mark.host_only
 def test_a_limit_without_uprobes_is_pointed_out(etr):
     result = etr.run("--overhead", "5", "-e", "BEGIN { exit(); }")

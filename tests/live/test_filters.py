@@ -1,0 +1,148 @@
+"""--skip, --under, --depth and --slower on live programs, and what the kernel decides of them."""
+
+import signal
+
+import pytest
+
+from traces import Trace
+
+FUNCTIONS = ["serve", "handle", "look_up", "compare", "respond", "tidy"]
+REQUEST = "handle(look_up(compare() compare()) respond())"
+# Room for about 200 events.
+SMALL_RING = {"ETR_PERF_RB_PAGES": "2"}
+
+
+def script(*extra, action="trace();"):
+    points = [f"uprobe:./requests:{name}" for name in FUNCTIONS if name not in extra]
+    return f"{', '.join(points)} {{ {action} }}"
+
+
+def serve(server, count, noise=0, sleep_ms=0):
+    """Returns the numbers of the requests that were slow."""
+    server.stdin.write(f"{count} {noise} {sleep_ms}\n")
+    server.stdin.flush()
+    return {int(word) for word in server.stdout.readline().split()}
+
+
+@pytest.fixture
+def server(program, spawn):
+    """A process that is already inside serve()."""
+    process = spawn(program("requests.c", "-O1"))
+    assert process.stdout.readline() == "ready\n"
+    serve(process, 0)
+    return process
+
+
+def finished(etr, tracer, server):
+    server.stdin.close()
+    result = tracer.wait()
+    trace = Trace.read(etr.folder / "trace.json")
+    assert trace.other["lost_events"] == trace.other["missed_returns"] == 0, result.stderr
+    return trace
+
+
+def test_a_skipped_function_is_not_probed(etr, server):
+    tracer = etr.start("-e", script("serve", action="trace(); @[func] = count();"), "-p",
+                       server.pid, "--skip", "look_*", "--skip", "tidy", "-o", "trace.json")
+    serve(server, 2, noise=1)
+    trace = finished(etr, tracer, server)
+    assert trace.shapes() == [" ".join(["handle(compare() compare() respond()) compare()"] * 2)]
+    result = tracer.wait()
+    assert "Attached 3 probes" in result.stderr
+    assert result.maps == {"@[handle]": "2", "@[compare]": "6", "@[respond]": "2"}
+
+
+@pytest.mark.host_only
+def test_skipping_everything_is_an_error(etr, program):
+    program("requests.c", "-O1")
+    result = etr.run("-e", script(), "--skip", "*", status=255)
+    assert "--skip matches every traced function" in result.stderr
+
+
+@pytest.mark.parametrize("options, expected", [
+    ("--under handle", " ".join([REQUEST] * 3)),
+    ("--under handle --depth 2", " ".join(["handle(look_up() respond())"] * 3)),
+    ("--depth 1 --skip serve", " ".join(["handle() tidy()"] * 3)),
+])
+def test_the_kernel_keeps_the_rest_out_of_the_ring(etr, server, options, expected):
+    """etr is stopped meanwhile, and the calls that are left out would fill its ring many times."""
+    tracer = etr.start("-e", script(), "-p", server.pid, *options.split(), "-o", "trace.json",
+                       env=SMALL_RING)
+    tracer.send(signal.SIGSTOP)
+    serve(server, 3, noise=500)
+    tracer.send(signal.SIGCONT)
+    assert finished(etr, tracer, server).shapes() == [expected]
+
+
+@pytest.mark.host_only
+def test_a_command_is_filtered_from_its_first_call(etr, program):
+    program("requests.c", "-O1")
+    etr.run("-e", script(), "-c", "./requests", "--under", "respond", "--under", "look_up", "-o",
+            "trace.json", stdin="2 20000 0\n", env=SMALL_RING)
+    trace = Trace.read(etr.folder / "trace.json")
+    assert trace.shapes() == [" ".join(["look_up(compare() compare()) respond()"] * 2)]
+    assert trace.other["lost_events"] == 0
+
+
+@pytest.mark.parametrize("roots", ["serve", pytest.param("*e", marks=pytest.mark.host_only)])
+def test_a_root_may_have_begun_before_tracing(etr, server, roots):
+    tracer = etr.start("-e", script(), "-p", server.pid, "--under", roots, "-o", "trace.json")
+    serve(server, 2, noise=1)
+    assert finished(etr, tracer, server).shapes() == [
+        f"serve({REQUEST} tidy(compare()) {REQUEST} tidy(compare())~)"]
+
+
+def test_the_flight_recorder_saves_slow_requests_whole(etr, server):
+    tracer = etr.start("-e", script("handle") + "uprobe:./requests:handle { trace(arg0); }", "-p",
+                       server.pid, "--under", "handle", "--slower", "50ms", "-o", "trace.json")
+    slow = set()
+    for _ in range(3):
+        slow |= serve(server, 200, noise=2) | serve(server, 1, sleep_ms=50)
+    trace = finished(etr, tracer, server)
+    saved = [one.args["arg0"] for one in trace.slices if one.name == "handle"]
+    # On a busy machine, others are slow too.
+    assert {201, 402, 603} <= set(saved) <= slow
+    assert trace.shapes() == [" ".join([REQUEST] * len(saved))]
+
+
+@pytest.mark.host_only
+@pytest.mark.parametrize("returns, scenes, filters", [
+    ("sites", "jump wide tail cold signal deep thread fork vfork altstack exec",
+     ["--depth 3", "--under *_a --under *_raise", "--under *_main --depth 2",
+      "--under deep_down --under *_b --depth 3"]),
+    ("kernel", "jump wide tail cold signal fork",
+     ["--depth 3", "--under *_a --under *_wrap --under fork_main", "--under *_main --depth 2"]),
+    ("sites", "fiber", ["--depth 2", "--under fiber_step"]),
+], ids=["sites", "kernel", "fibers"])
+def test_the_kernel_leaves_out_nothing_that_a_report_keeps(etr, program, returns, scenes, filters):
+    # A program that imports swapcontext() has its roots found in user space.
+    program("flow.c", "-O2", *([] if "fiber" in scenes else ["-static"]))
+    points = ", ".join(f"uprobe:./flow:{scene}_*" for scene in scenes.split())
+    run = ["-e", f"uprobe:./flow:main, {points} {{ trace(); }}", "-c", f"./flow {scenes}", "--returns", returns]
+    etr.run(*run, "-o", "whole.json")
+    for options in filters:
+        etr.run(*run, *options.split(), "-o", "live.json")
+        etr.run("report", "whole.json", *options.split(), "-f", "json", "-o", "report.json")
+        live, report = (Trace.read(etr.folder / name) for name in ("live.json", "report.json"))
+        assert live.shapes() == report.shapes() != [], options
+
+
+@pytest.mark.host_only
+def test_goroutines_are_filtered_across_threads(etr, program):
+    program("goroutines.go")
+    etr.run("-e", "uprobe:./goroutines:main.* { trace(); }", "-c", "./goroutines", "--under",
+            "main.descend", "--depth", "3", "-o", "live.json")
+    assert Trace.read(etr.folder / "live.json").shapes() == ["main.descend(" * 3 + ")))"] * 8
+
+
+def test_a_system_call_can_be_the_root_or_inside_one(etr, server):
+    calls = "tracepoint:syscalls:sys_enter_clock_nanosleep, tracepoint:syscalls:sys_enter_write"
+    shapes = []
+    for root in ("look_up", "*nanosleep"):
+        tracer = etr.start("-e", f"{script()} {calls} {{ trace(); }}", "-p", server.pid, "--under",
+                           root, "-o", "trace.json")
+        serve(server, 2, noise=1, sleep_ms=1)
+        tracer.stop()
+        shapes += Trace.read(etr.folder / "trace.json").shapes()
+    assert shapes == [" ".join(["look_up(compare() clock_nanosleep() compare())"] * 2),
+                      "clock_nanosleep() clock_nanosleep()"]
