@@ -71,7 +71,7 @@ macro/{END} {
 "<"	ENTER(IN_ANGLES); return OPEN_ANGLE;
 "/"	ENTER(IN_PREDICATE); return OPEN_PREDICATE;
 [})>]	return yytext[0];
-[\xc2-\xf4][\x80-\xbf]+	token_stray(yyextra, *yylloc);
+[\xc2-\xf4][\x80-\xbf]+|\033(\[[0-9;]*m)?	source_refuse_stray(yyextra->diags, *yylloc);
 . {
 	yylloc->to = token_point_end(yyextra, yylloc->from);
 	SKIP_TO(yylloc->to);
@@ -191,7 +191,7 @@ volatile/[ ]+[A-Za-z_*]
 "||"	return OR;
 [-+*%&|^~!<=?:,()[\]]	return yytext[0];
 
-[\xc2-\xf4][\x80-\xbf]+|.	token_stray(yyextra, *yylloc); return YYerror;
+[\xc2-\xf4][\x80-\xbf]+|.	source_refuse_stray(yyextra->diags, *yylloc); return YYerror;
 }
 
 <*><<EOF>> {

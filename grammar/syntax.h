@@ -35,7 +35,6 @@ struct syntax {
 /* tokens.c. A mistake in a token is reported, and gives a harmless value. */
 uint64_t token_integer(struct syntax *syntax, struct span span);
 const char *token_string(struct syntax *syntax, struct span span);
-void token_stray(struct syntax *syntax, struct span span);
 /* The text from the first token at or after @offset. */
 const char *token_peek(const struct syntax *syntax, uint32_t offset);
 uint32_t token_point_end(struct syntax *syntax, uint32_t offset);

@@ -117,52 +117,6 @@ const char *token_string(struct syntax *syntax, struct span span)
 	return text;
 }
 
-/* Word processors and web pages put these in place of what was typed. */
-static const char *pasted_character(uint32_t code, char *plain)
-{
-	static const struct {
-		uint32_t first, last;
-		const char *name;
-		char plain;
-	} kinds[] = {
-		{ 0x201c, 0x201f, "typographic quote", '"' },
-		{ 0x2018, 0x201b, "typographic quote", '"' },
-		{ 0x2010, 0x2015, "typographic dash", '-' },
-		{ 0x2212, 0x2212, "typographic dash", '-' },
-		{ 0x2000, 0x200d, "typographic space", ' ' },
-		{ 0x202f, 0x202f, "no-break space", ' ' },
-		{ 0xfeff, 0xfeff, "byte-order mark", ' ' },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (code >= kinds[i].first && code <= kinds[i].last) {
-			*plain = kinds[i].plain;
-			return kinds[i].name;
-		}
-	return NULL;
-}
-
-void token_stray(struct syntax *syntax, struct span span)
-{
-	const char *text = span.source->text + span.from, *name;
-	uint32_t code;
-	char plain;
-
-	if (!utf8_decode(text, span.to - span.from, &code)) {
-		diag_error(syntax->diags, span, "the byte 0x%02x is not valid UTF-8", *text & 0xff);
-	} else if ((name = pasted_character(code, &plain))) {
-		diag_error(syntax->diags, span, "this is a %s (U+%04X)", name, code);
-		diag_hint(syntax->diags, "write a plain '%c'", plain);
-	} else if (code > ' ' && code < 0x7f) {
-		diag_error(syntax->diags, span, "unexpected character '%c'", *text);
-		if (code == '#')
-			diag_hint(syntax->diags,
-				  "comments start with //, and directives stand outside probes");
-	} else {
-		diag_error(syntax->diags, span, "unexpected character U+%04X", code);
-	}
-}
-
 static size_t space_at(const char *text)
 {
 	if (text_starts(text, "\xc2\xa0"))
@@ -196,7 +150,6 @@ uint32_t token_point_end(struct syntax *syntax, uint32_t offset)
 	const char *text = syntax->source->text;
 	bool quoted = false, past_provider = false;
 	uint32_t at = offset, code;
-	char plain;
 
 	for (; text[at] && text[at] != '\n'; at++) {
 		char c = text[at];
@@ -211,8 +164,9 @@ uint32_t token_point_end(struct syntax *syntax, uint32_t offset)
 		else if (space_at(text + at) || c == ',' || c == '{' ||
 			 (c == '/' && !past_provider))
 			break;
-		else if (len && pasted_character(code, &plain))
-			token_stray(syntax, (struct span){ syntax->source, at, at + len });
+		else if (source_is_pasted(text + at, len))
+			source_refuse_stray(syntax->diags,
+					    (struct span){ syntax->source, at, at + len });
 		past_provider |= c == ':';
 	}
 	if (quoted)

@@ -202,8 +202,11 @@ void events_report_counters(const struct events *events)
 		if (place->file)
 			strbuf_printf(&line, "%s:%u:%u-%u: ", place->file, place->line,
 				      place->column, place->end);
-		strbuf_printf(&line, "%s%" PRIu64 " %s", counter->is_fault ? "WARNING: " : "",
-			      count, counter->text);
+		if (counter->is_fault)
+			strbuf_printf(&line, "WARNING: %" PRIu64 " time%s in all: %s", count,
+				      count == 1 ? "" : "s", counter->text);
+		else
+			strbuf_printf(&line, "%" PRIu64 " %s", count, counter->text);
 		if (counter->cure)
 			strbuf_printf(&line, "; %s", counter->cure);
 		log_loss("%s", strbuf_text(&line));

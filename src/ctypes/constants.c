@@ -1,5 +1,7 @@
 /* What headers #define, which BTF does not record. */
 #include <inttypes.h>
+#include <sys/utsname.h>
+#include <time.h>
 
 #include "ctypes/state.h"
 #include "ctypes/system_headers.h"
@@ -27,6 +29,8 @@ const char cpredefined[] = "#define __STDC__ 1\n"
 			   /* libc's <limits.h> would go on to the compiler's. */
 			   "#define _GCC_LIMITS_H_\n"
 			   /* For structs that were copied from the kernel's source. */
+			   "#define KERNEL_VERSION(a, b, c) \\\n"
+			   "	(((a) << 16) + ((b) << 8) + ((c) > 255 ? 255 : (c)))\n"
 			   "#define __user\n"
 			   "#define __rcu\n"
 			   "#define __percpu\n"
@@ -160,8 +164,39 @@ static const struct system_constant *find_system_constant(const char *name)
 	return row && row->is_constant ? row : NULL;
 }
 
+/* What the headers of the running kernel would say, or -1. */
+static long running_kernel_constant(const char *name)
+{
+	static const char *const parts[] = { "MAJOR", "PATCHLEVEL", "SUBLEVEL" };
+	struct timespec tick;
+	struct utsname kernel;
+	long code = 0;
+
+	if ((text_is(name, "HZ") || text_is(name, "CONFIG_HZ")) &&
+	    clock_getres(CLOCK_MONOTONIC_COARSE, &tick) == 0)
+		return (1000000000 + tick.tv_nsec / 2) / tick.tv_nsec;
+	if (!text_starts(name, "LINUX_VERSION_") || uname(&kernel) != 0)
+		return -1;
+	name += strlen("LINUX_VERSION_");
+
+	char *rest = kernel.release;
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		long part = strtol(rest + (*rest == '.'), &rest, 10);
+
+		if (text_is(name, parts[i]))
+			return part;
+		code = code * 256 + MIN(part, 255);
+	}
+	return text_is(name, "CODE") ? code : -1;
+}
+
 const char *cconstant(struct arena *arena, const char *name)
 {
+	long value = running_kernel_constant(name);
+
+	if (value >= 0)
+		return arena_format(arena, "%ld", value);
 	for (size_t i = 0; i < ARRAY_SIZE(kernel_constants); i++)
 		if (text_is(name, kernel_constants[i].name))
 			return kernel_constants[i].text;

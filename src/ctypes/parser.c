@@ -70,6 +70,9 @@ void cfail_expected(struct cparser *p, const char *wanted)
 		cfail(p, &p->last, "expected %s after this", wanted);
 	else if (ctoken_is(next, "/*"))
 		cfail(p, next, "this comment is never closed");
+	else if (source_is_pasted(next->text, strlen(next->text)))
+		cfail(p, next, "expected %s, not the typographic character '%s'; retype it", wanted,
+		      next->text);
 	else
 		cfail(p, next, "expected %s, not '%s'", wanted, next->text);
 }

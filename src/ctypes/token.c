@@ -3,6 +3,8 @@
 
 #include <ctype.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 /* Up to the newline that ends a // comment. */
 static size_t line_length(const char *text)
 {
@@ -22,7 +24,9 @@ static size_t blank_length(const char *text)
 
 		return end ? end + 2 - text : 0;
 	}
-	return text_starts(text, "\\\n") ? 2 : strspn(text, " \t\f\v");
+	if (text_starts(text, "\\\n") || text_starts(text, NO_BREAK_SPACE))
+		return 2;
+	return strspn(text, " \t\f\v");
 }
 
 bool cscan_at_line_end(struct cscanner *scanner)
@@ -109,8 +113,10 @@ struct ctoken cscan(struct cscanner *scanner, struct arena *arena)
 	struct ctoken token = {
 		.origin = scanner->origin,
 		.starts_line = scanner->at_line_start,
-		.after_space = from && (isspace((unsigned char)text[from - 1]) ||
-					(from > 1 && text_starts(text + from - 2, "*/"))),
+		.after_space =
+			from && (isspace((unsigned char)text[from - 1]) ||
+				 (from > 1 && (text_starts(text + from - 2, "*/") ||
+					       text_starts(text + from - 2, NO_BREAK_SPACE)))),
 	};
 
 	scanner->at += classify(text + from, &token.kind);

@@ -37,6 +37,10 @@ const struct source *source_new(struct diags *diags, struct span blame, const ch
 				const char *bytes, size_t len);
 /* The same for a file, where `-` is standard input. */
 const struct source *source_read(struct diags *diags, struct span blame, const char *path);
+/* Whether @text starts with a character that came from a word processor or a terminal. */
+bool source_is_pasted(const char *text, size_t len);
+/* Reports the character at @span, which starts no token. */
+void source_refuse_stray(struct diags *diags, struct span span);
 
 static inline struct span span_join(struct span first, struct span last)
 {

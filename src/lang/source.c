@@ -1,4 +1,4 @@
-/* Reading source text as people save it, and finding places in it. */
+/* Reading source text as people save it, and naming what does not belong in it. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -64,6 +64,62 @@ const struct source *source_read(struct diags *diags, struct span blame, const c
 				    bytes.len);
 	strbuf_free(&bytes);
 	return source;
+}
+
+/* Word processors and web pages put these in place of what was typed. */
+static const char *pasted_character(uint32_t code, char *plain)
+{
+	static const struct {
+		uint32_t first, last;
+		const char *name;
+		char plain;
+	} kinds[] = {
+		{ 0x201c, 0x201f, "typographic quote", '"' },
+		{ 0x2018, 0x201b, "typographic quote", '"' },
+		{ 0x2010, 0x2015, "typographic dash", '-' },
+		{ 0x2212, 0x2212, "typographic dash", '-' },
+		{ 0x2000, 0x200b, "typographic space", ' ' },
+		{ 0x202f, 0x202f, "no-break space", ' ' },
+		{ 0xfeff, 0xfeff, "byte-order mark", ' ' },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (code >= kinds[i].first && code <= kinds[i].last) {
+			*plain = kinds[i].plain;
+			return kinds[i].name;
+		}
+	return NULL;
+}
+
+bool source_is_pasted(const char *text, size_t len)
+{
+	uint32_t code;
+	char plain;
+
+	return utf8_decode(text, len, &code) && (code == '\033' || pasted_character(code, &plain));
+}
+
+void source_refuse_stray(struct diags *diags, struct span span)
+{
+	const char *text = span.source->text + span.from, *name;
+	uint32_t code;
+	char plain;
+
+	if (!utf8_decode(text, span.to - span.from, &code)) {
+		diag_error(diags, span, "the byte 0x%02x is not valid UTF-8", *text & 0xff);
+	} else if ((name = pasted_character(code, &plain))) {
+		diag_error(diags, span, "this is a %s (U+%04X)", name, code);
+		diag_hint(diags, "write a plain '%c'", plain);
+	} else if (code == '\033') {
+		diag_error(diags, span, "this is a terminal's escape code, as for a colour");
+	} else if (code > ' ' && code < 0x7f) {
+		diag_error(diags, span, "unexpected character '%c'", *text);
+		if (code == '#')
+			diag_hint(diags,
+				  "comments start with //, and directives stand outside probes");
+	} else {
+		diag_error(diags, span, "unexpected character U+%04X", code);
+	}
 }
 
 const char *span_text(struct arena *arena, struct span span)

@@ -1,7 +1,10 @@
 """The builtins that name the kernel's objects agree with what /proc and the system calls say."""
 
 import os
+import platform
+import re
 import socket
+import time
 from pathlib import Path
 
 import pytest
@@ -73,3 +76,15 @@ def test_cgroups_by_id_and_by_path(etr):
     own = Path("/proc/self/cgroup").read_text().split("0::")[1].strip()
     script = f'BEGIN {{ print((cgroupid("{root}{own}") == cgroup, cgroup_path(cgroup, "uni*"))); }}'
     assert etr.run("-q", "-e", script).lines == [f"(true, unified:{own})"]
+
+
+def test_the_version_macros_are_the_running_kernels(etr):
+    major, minor, patch = map(int, re.findall(r"\d+", platform.release())[:3])
+    script = f"""#include <linux/version.h>
+        #if LINUX_VERSION_CODE != KERNEL_VERSION({major}, {minor}, {patch})
+        #error another version
+        #endif
+        BEGIN {{ print((LINUX_VERSION_MAJOR, LINUX_VERSION_PATCHLEVEL, HZ)); }}"""
+    coarse_clock = 6
+    ticks = round(1 / time.clock_getres(coarse_clock))
+    assert etr.run("-q", "-e", script).lines == [f"({major}, {minor}, {ticks})"]

@@ -32,9 +32,11 @@ END
     codecs.BOM_UTF8 + CLEAN.encode(),
     codecs.BOM_UTF8 + CLEAN.replace("\n", "\r\n").encode(),
     CLEAN.replace("  ", "\t").replace("END\n/1/\n", "END\t/1/\t").encode(),
+    CLEAN.replace("pair { int a,", "pair\u00a0{\u00a0int\u00a0a,").replace("O 1", "O\u00a01").encode(),
     CLEAN.rstrip().encode(),
     CLEAN.encode() + b"// no last newline",
-], ids=["clean", "crlf", "bom", "bom+crlf", "tabs", "no last newline", "last comment"])
+], ids=["clean", "crlf", "bom", "bom+crlf", "tabs", "nbsp in C", "no last newline",
+        "last comment"])
 def test_the_way_a_script_is_saved_changes_nothing(etr, tmp_path, saved):
     (tmp_path / "saved.bt").write_bytes(saved)
     for result in etr.run("-q", "saved.bt"), etr.run("-q", "-", stdin=saved):
@@ -49,11 +51,13 @@ def test_the_way_a_script_is_saved_changes_nothing(etr, tmp_path, saved):
     ('BEGIN {\u00a0printf("%d", 3 - 1); }'.encode(), "no-break space"),
     ('BEGIN\u00a0{ printf("%d", 3 - 1); }'.encode(), "no-break space"),
     ('BEGIN { printf("%d", 3\u200b - 1); }'.encode(), "space"),
+    ('struct s { char a[3 – 1]; } BEGIN { print(sizeof(struct s)); }'.encode(), "typographic"),
+    (b'\033[32mBEGIN\033[0m { printf("%d", 3 - 1); }', "escape code"),
     ('BEGIN { printf("%d", 3 - 1); }'.encode("utf-16"), "UTF-16"),
     ('BEGIN { printf("%d", 3 - 1); }'.encode("utf-16-le"), "UTF-16"),
     (codecs.BOM_UTF16_BE + 'BEGIN { printf("%d", 3 - 1); }'.encode("utf-16-be"), "UTF-16"),
 ], ids=["quotes", "en dash", "minus sign", "nbsp", "nbsp after a probe", "zero-width space",
-        "utf-16", "utf-16 without a mark", "utf-16be"])
+        "dash in C", "colours", "utf-16", "utf-16 without a mark", "utf-16be"])
 def test_what_a_word_processor_did_works_or_is_named(etr, pasted, name):
     result = etr.run("-q", "-", stdin=pasted, status=None)
     if result.status == 0:
