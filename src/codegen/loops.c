@@ -15,19 +15,22 @@ static value_t frame_word(struct codegen *cg, uint32_t offset)
 	return cg_offset(cg, cg->fn->frame, offset);
 }
 
+/* Made once, at the top of the function, so that any number of loops cost the same stack. */
 static value_t loop_env(struct codegen *cg)
 {
 	struct cg_function *fn = cg->fn;
+	block_t here = cg_here(cg);
 
 	if (fn->loop_env)
 		return fn->loop_env;
-
-	value_t env = cg_alloca(cg, 24);
-
-	cg_store(cg, env, fn->ctx);
-	cg_store(cg, cg_offset(cg, env, 8), fn->frame);
-	cg_store(cg, cg_offset(cg, env, 16), fn->site);
-	return env;
+	fn->loop_env = cg_alloca(cg, 24);
+	LLVMPositionBuilder(cg->builder, fn->entry, LLVMGetNextInstruction(fn->loop_env));
+	cg_store(cg, fn->loop_env, fn->ctx);
+	cg_store(cg, cg_offset(cg, fn->loop_env, 8), fn->frame);
+	cg_store(cg, cg_offset(cg, fn->loop_env, 16), fn->site);
+	cg_enter(cg, here);
+	cg_resume_place(cg, cg->place);
+	return fn->loop_env;
 }
 
 static block_t returning(struct codegen *cg, uint64_t stop, uint32_t flag_offset)

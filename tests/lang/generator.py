@@ -161,6 +161,8 @@ class Generator:
         self.stored: dict[str, list[Int]] = {}
         self.numbers: list[Code] = []
         self.loops = 0
+        # Without loops, a probe with few and small values keeps them on the stack.
+        self.may_loop = self.random.random() < 0.7
 
     def pick(self, *makers: Callable[[], Code]) -> Code:
         return self.random.choice(makers)()
@@ -310,7 +312,8 @@ class Generator:
             lambda: update("add_to({name}, {key}, {value});", "@added", self.string(1),
                            cast(INT64, self.number(1)), lambda a, b: INT64.wrap((a or 0) + b)),
             lambda: Code("swap($s0, $s1);", swap),
-            lambda: Code("for ($entry : @numbers) { $total += (int64)$entry.1; }", add_up),
+            *[lambda: Code("for ($entry : @numbers) { $total += (int64)$entry.1; }", add_up)]
+            * self.may_loop,
             lambda: emit(self.number(4)), lambda: emit(self.number(3)), lambda: emit(self.truth(3)),
             lambda: emit(self.pair(2)),
             lambda: emit(apply("str_concat({}, {})", operator.add, self.string(1), self.word(9))))
@@ -348,7 +351,8 @@ class Generator:
     def statement(self, depth: int, may_jump: bool) -> Code:
         roll = self.random.random()
         if depth and roll < 0.25:
-            return self.branch(depth - 1, may_jump) if roll < 0.12 else self.loop(depth - 1)
+            loops = self.may_loop and roll > 0.12
+            return self.loop(depth - 1) if loops else self.branch(depth - 1, may_jump)
         return self.jump() if may_jump and roll > 0.85 else self.simple_statement()
 
     def body(self, depth: int, may_jump: bool) -> Code:
@@ -386,8 +390,9 @@ class Program:
     maps: list[str]  # the lines at exit, sorted, as the order of ties is open
 
 
-def generate(seed: int, statements: int = 20) -> Program:
+def generate(seed: int, point: str = "BEGIN") -> Program:
     generator, state = Generator(seed), State()
+    statements = generator.random.choice([2, 20, 20, 40])
     body = generator.prologue() + [generator.statement(2, False) for _ in range(statements)]
     body += map(emit, [*generator.numbers, variable("$s0"), variable("$s1"), variable("$pair")])
     probe = block(body)
@@ -395,7 +400,7 @@ def generate(seed: int, statements: int = 20) -> Program:
     maps = [f"{name}[{show(key)[1:-1] if isinstance(key, tuple) else key}]: {show(value)}"
             for name in state.values if name.startswith("@")
             for key, value in state.map(name).items()]
-    return Program(f"{MACROS}BEGIN {probe.text}\n", state.printed, sorted(maps))
+    return Program(f"{MACROS}{point} {probe.text}\n", state.printed, sorted(maps))
 
 
 if __name__ == "__main__":

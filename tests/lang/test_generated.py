@@ -15,9 +15,14 @@ FIRST, LAST = map(int, os.environ.get("ETR_SEEDS", "1-4" if IN_GUEST else "1-30"
 
 @pytest.mark.live
 @pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
-def test_a_generated_script_prints_what_the_rules_say(etr, seed):
-    program = generate(seed)
-    lines = etr.run("-q", "--no-warnings", "-", stdin=program.script).stdout.split("\n")
-    count = len(program.printed)
-    assert lines[:count] == program.printed
-    assert sorted(filter(None, lines[count:])) == program.maps
+def test_a_generated_script_prints_what_the_rules_say(etr, program, seed):
+    """A uprobe may sleep, and the verifier has other rules for it."""
+    point, options = "BEGIN", []
+    if seed % 3 == 0:
+        program("specimen.c")
+        point, options = "uprobe:./specimen:inspect", ["-c", "./specimen"]
+    made = generate(seed, point)
+    lines = etr.run("-q", "--no-warnings", *options, "-", stdin=made.script).stdout.split("\n")
+    count = len(made.printed)
+    assert lines[:count] == made.printed
+    assert sorted(filter(None, lines[count:])) == made.maps
