@@ -135,14 +135,18 @@ static void settle(struct job *job, const struct plan_attachment *const *list, s
 {
 	struct attacher *attacher = job->attacher;
 
-	if (fd >= 0)
-		vec_push(&attacher->links,
-			 (struct link){ fd, job->pid, job->group, list[0], list[count - 1] });
-	else if (job->is_descendant)
+	if (fd >= 0) {
+		vec_push(&attacher->links, { .pid = job->pid,
+					     .group = job->group,
+					     .first = list[0],
+					     .last = list[count - 1] });
+		attacher_set_link(attacher, &vec_last(&attacher->links), fd);
+	} else if (job->is_descendant) {
 		job->error = fd;
-	else
+	} else {
 		for (size_t i = 0; i < count; i++)
 			*error_of(attacher, list[i]) = fd;
+	}
 }
 
 static void advance(struct job *job, size_t count)

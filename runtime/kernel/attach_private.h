@@ -14,6 +14,7 @@ struct link {
 	const struct group *group;
 	/* It was made for the group's members from @first to @last, less those with an error. */
 	const struct plan_attachment *first, *last;
+	struct keeper *keeper; /* if set, @fd is that thread's, and means nothing in others */
 };
 
 /* A descendant with links of its own. */
@@ -55,9 +56,20 @@ static inline int *error_of(const struct attacher *attacher, const struct plan_a
 	return &attacher->errors[at - attacher->plan->attachments.v];
 }
 
+/* Takes over @fd. */
+static inline void attacher_set_link(struct attacher *attacher, struct link *link, int fd)
+{
+	bool is_kept = fd >= 0 && link->group->bulk && link->group->kind == EVENT_URETPROBE;
+
+	link->fd = fd;
+	link->keeper = is_kept ? closer_keep_apart(attacher->closer, fd) : NULL;
+}
+
 static inline void attacher_close_link(struct attacher *attacher, const struct link *link)
 {
-	if (link->group->bulk)
+	if (link->keeper)
+		closer_add_kept(link->keeper);
+	else if (link->group->bulk)
 		closer_add_now(attacher->closer, link->fd);
 	else
 		closer_add(attacher->closer, link->fd);

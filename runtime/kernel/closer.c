@@ -1,6 +1,7 @@
 /* A queue of descriptors, and a pool of threads that grows to close them. */
 #include "kernel/closer.h"
 
+#include <semaphore.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -19,6 +20,13 @@ struct closer {
 	size_t open; /* queued, or being closed */
 	bool ending;
 	VEC(pthread_t) threads;
+};
+
+struct keeper {
+	struct closer *closer;
+	int fd;
+	bool has_it;
+	sem_t answered, dismissed;
 };
 
 static void *close_queued(void *argument)
@@ -81,6 +89,65 @@ void closer_add(struct closer *closer, int fd)
 void closer_add_now(struct closer *closer, int fd)
 {
 	add(closer, fd, MAX_THREADS_IN_ALL);
+}
+
+static void await(sem_t *semaphore)
+{
+	while (sem_wait(semaphore) < 0)
+		continue;
+}
+
+static void *keep(void *argument)
+{
+	struct keeper *keeper = argument;
+	struct closer *closer = keeper->closer;
+	int fd = keeper->fd;
+	bool has_it = keeper->has_it = close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE) == 0;
+
+	if (has_it && fd)
+		close_range(0, fd - 1, 0);
+	sem_post(&keeper->answered);
+	await(&keeper->dismissed);
+	free(keeper);
+	if (!has_it)
+		return NULL;
+	close(fd);
+	pthread_mutex_lock(&closer->lock);
+	if (--closer->open == 0)
+		pthread_cond_signal(&closer->all_closed);
+	pthread_mutex_unlock(&closer->lock);
+	return NULL;
+}
+
+struct keeper *closer_keep_apart(struct closer *closer, int fd)
+{
+	struct keeper *keeper = xzalloc(sizeof(*keeper));
+	pthread_t thread;
+
+	keeper->closer = closer;
+	keeper->fd = fd;
+	sem_init(&keeper->answered, 0, 0);
+	sem_init(&keeper->dismissed, 0, 0);
+	if (thread_start(&thread, keep, keeper) < 0) {
+		free(keeper);
+		return NULL;
+	}
+	pthread_detach(thread);
+	await(&keeper->answered);
+	if (!keeper->has_it) {
+		sem_post(&keeper->dismissed);
+		return NULL;
+	}
+	close(fd);
+	return keeper;
+}
+
+void closer_add_kept(struct keeper *keeper)
+{
+	pthread_mutex_lock(&keeper->closer->lock);
+	keeper->closer->open++;
+	pthread_mutex_unlock(&keeper->closer->lock);
+	sem_post(&keeper->dismissed);
 }
 
 size_t closer_wait(struct closer *closer, uint64_t timeout_ns)

@@ -52,7 +52,7 @@ static void replace_bulk(struct attacher *attacher, struct link *link)
 		return;
 	}
 	attacher_close_link(attacher, link);
-	link->fd = fd;
+	attacher_set_link(attacher, link, fd);
 }
 
 void attacher_drop(struct attacher *attacher, const struct plan_attachment *const *list,

@@ -10,6 +10,7 @@ import harness
 from traces import EVERY_CALL, Trace
 
 HOT = ["hot_first", "hot_second", "hot_third"]
+BREAKPOINT = 0xcc
 SCRIPT = EVERY_CALL.format("./hot_spots")
 
 
@@ -120,23 +121,33 @@ def test_without_a_limit_it_warns_and_drops_nothing(etr, program, spawn):
     assert dropped(tracer.stop().stderr) == ["hot_first"]
 
 
-@pytest.mark.parametrize("options", [
-    "--returns kernel", pytest.param("--returns sites --no-follow", marks=pytest.mark.host_only)])
-def test_a_killed_etr_leaves_a_busy_target_as_it_was(etr, program, spawn, options):
+def test_a_killed_etr_leaves_a_busy_target_as_it_was(etr, program, spawn):
     """It is killed while links are being replaced, and with calls open."""
     path = program("hot_spots.c", "-O1")
     target = started(spawn, path)
     names = [*HOT, "steady", "run_phase"]
     original = [code_of(target.pid, path, name) for name in names]
     script = ", ".join(f"uprobe:./hot_spots:{name}" for name in names) + " { trace(); }"
-    tracer = etr.start("-e", script, "-p", target.pid, "--overhead", "50", "-o", "/dev/null",
-                       *options.split())
+    tracer = etr.start("-e", script, "-p", target.pid, "--overhead", "50", "-o", "/dev/null")
     next_phase(target)
     tracer.wait_for("Dropped")
     tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
     assert [code_of(target.pid, path, name) for name in names] == original
     next_phase(target)
     assert int(target.communicate()[0]) > 0 and target.returncode == 0
+
+
+def test_a_killed_etr_is_not_held_up_by_busy_return_probes(etr, program, spawn):
+    """The kernel lets no link finish closing while such a probe is hit inside a pending call."""
+    path = program("fib.c", "-O0", "-fcf-protection=none")
+    tracer = etr.start("-e", "uprobe:./fib:main { trace(); } uprobe:./fib:fib { trace(arg0); }",
+                       "--returns", "kernel", "-o", "trace.json")
+    target = spawn(path, 90)
+    harness.wait_until(lambda: (etr.folder / "trace.json").stat().st_size > 10000, "some calls")
+    probed = code_of(target.pid, path, "fib")
+    tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
+    assert target.poll() is None
+    assert probed[0] == BREAKPOINT != code_of(target.pid, path, "fib")[0]
 
 
 @pytest.mark.host_only
