@@ -75,6 +75,10 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
         time.sleep(POLL)
 
 
+def is_stopped(pid: int) -> bool:
+    return ") T " in Path(f"/proc/{pid}/stat").read_text()
+
+
 @dataclass
 class Result:
     """A finished run. Bytes that are not UTF-8 are kept as surrogates."""

@@ -7,12 +7,16 @@
 #include <string.h>
 #include <unistd.h>
 
+void out_of_memory(void)
+{
+	fputs("ERROR: out of memory\n", stderr);
+	_exit(1);
+}
+
 static void *checked(void *memory)
 {
-	if (!memory) {
-		fputs("etr: out of memory\n", stderr);
-		_exit(1);
-	}
+	if (!memory)
+		out_of_memory();
 	return memory;
 }
 

@@ -46,7 +46,8 @@ static size_t count_cpus(void)
 
 static size_t count_descriptors(const struct attacher *attacher)
 {
-	size_t count = SPARE_DESCRIPTORS + attacher->plan->stores.n + attacher->plan->programs.n;
+	size_t count = SPARE_DESCRIPTORS + attacher->plan->stores.n + attacher->plan->programs.n +
+		       attacher->plan->files.n;
 
 	vec_each(group, &attacher->groups.list) {
 		if (group->bulk)

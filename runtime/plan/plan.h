@@ -150,7 +150,8 @@ struct plan_counter {
 /* Programs and their attachment */
 
 struct plan_file {
-	const char *path; /* opens the file from etr's own root */
+	const char *path; /* opens the file from etr's own root, even once it has lost its name */
+	int pin;	  /* the descriptor that @path goes through, or -1 */
 	const char *name; /* as the user knows it */
 	dev_t device;
 	ino_t inode;
@@ -250,6 +251,7 @@ struct plan {
 	VEC(struct plan_counter) counters;
 	VEC(const char *) texts;
 	VEC(const struct type *) argument_lists; /* the records that a TYPE_ARGSTR can hold */
+	VEC(const struct plan_file *) files;
 	VEC(struct plan_program) programs;
 	VEC(struct plan_site) sites;
 	VEC(struct plan_attachment) attachments;

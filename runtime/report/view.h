@@ -42,6 +42,7 @@ void view_draw(struct sink *sink, const struct view_options *options,
 	       const struct stack_tree *tree);
 
 struct trace_consumer *calls_open(struct sink *sink, const struct view_options *options);
+struct trace_consumer *complete_open(struct sink *sink, const struct view_options *options);
 struct trace_consumer *graph_open(struct sink *sink, const struct view_options *options);
 struct trace_consumer *summary_open(struct sink *sink, const struct view_options *options);
 void flame_draw(struct sink *sink, const struct stack_tree *tree);

@@ -11,13 +11,10 @@ static struct trace_consumer *json_open(struct sink *sink, const struct view_opt
 }
 
 const struct view views[] = {
-	{ "json", ".json", .open = json_open },
-	{ "graph", NULL, .open = graph_open },
-	{ "calls", NULL, .open = calls_open },
-	{ "summary", NULL, .open = summary_open },
-	{ "folded", ".folded", .draw = folded_draw },
-	{ "flame", ".svg", .draw = flame_draw },
-	{ 0 },
+	{ "json", ".json", .open = json_open },	   { "complete", NULL, .open = complete_open },
+	{ "graph", NULL, .open = graph_open },	   { "calls", NULL, .open = calls_open },
+	{ "summary", NULL, .open = summary_open }, { "folded", ".folded", .draw = folded_draw },
+	{ "flame", ".svg", .draw = flame_draw },   { 0 },
 };
 
 const struct view *view_named(const char *name)

@@ -97,7 +97,9 @@ static void add_args(struct strbuf *out, const struct trace_event *event)
 	strbuf_putc(out, '}');
 }
 
-static void add_timed(struct writer *writer, const struct trace_event *event)
+/* With @duration, the event is a whole slice. */
+static void add_timed(struct writer *writer, const struct trace_event *event,
+		      const uint64_t *duration)
 {
 	struct strbuf *out = &writer->sink->buf;
 
@@ -106,7 +108,9 @@ static void add_timed(struct writer *writer, const struct trace_event *event)
 	else
 		add_label(out, &event->label);
 
-	if (event->kind == TRACE_BEGIN)
+	if (duration)
+		add_literal(out, ",\"ph\":\"X\",\"ts\":");
+	else if (event->kind == TRACE_BEGIN)
 		add_literal(out, ",\"ph\":\"B\",\"ts\":");
 	else if (event->kind == TRACE_END)
 		add_literal(out, ",\"ph\":\"E\",\"ts\":");
@@ -115,6 +119,10 @@ static void add_timed(struct writer *writer, const struct trace_event *event)
 	else
 		add_literal(out, ",\"ph\":\"C\",\"ts\":");
 	add_microseconds(out, event->time);
+	if (duration) {
+		add_literal(out, ",\"dur\":");
+		add_microseconds(out, *duration);
+	}
 	add_thread(writer, event);
 	if (event->args_len || event->estimated)
 		add_args(out, event);
@@ -146,9 +154,9 @@ static void check_size(struct writer *writer)
 		    VIEWER_LIMIT_MB);
 }
 
-static void write_event(struct trace_consumer *consumer, const struct trace_event *event)
+static void write_line(struct writer *writer, const struct trace_event *event,
+		       const uint64_t *duration)
 {
-	struct writer *writer = (struct writer *)consumer;
 	struct strbuf *out = &writer->sink->buf;
 
 	if (writer->has_events)
@@ -157,10 +165,21 @@ static void write_event(struct trace_consumer *consumer, const struct trace_even
 	if (trace_event_is_name(event))
 		add_metadata(writer, event);
 	else
-		add_timed(writer, event);
+		add_timed(writer, event, duration);
 	strbuf_putc(out, '}');
 	sink_written(writer->sink);
 	check_size(writer);
+}
+
+static void write_event(struct trace_consumer *consumer, const struct trace_event *event)
+{
+	write_line((struct writer *)consumer, event, NULL);
+}
+
+void trace_writer_slice(struct trace_consumer *writer, const struct trace_event *event,
+			uint64_t duration)
+{
+	write_line((struct writer *)writer, event, &duration);
 }
 
 static void add_number_member(struct strbuf *out, const char *name, uint64_t value)

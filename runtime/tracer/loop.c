@@ -25,6 +25,7 @@ enum {
 	WAIT_READER,
 	WAIT_RING,
 	WAIT_NAMES,
+	WAIT_FILES,
 	WAIT_COUNT
 };
 
@@ -90,6 +91,7 @@ static void wait_for_events(struct run *run)
 		[WAIT_READER] = { .fd = streams_pipe(&run->streams) },
 		[WAIT_RING] = { .events = POLLIN },
 		[WAIT_NAMES] = { .fd = names_fd(run->names), .events = POLLIN },
+		[WAIT_FILES] = { .fd = run->files.fd, .events = POLLIN },
 	};
 
 	while (!must_stop(run) && !waits[WAIT_TARGET].revents && !waits[WAIT_READER].revents) {
@@ -110,6 +112,10 @@ static void wait_for_events(struct run *run)
 		waits[WAIT_RING].fd = wait == BUSY_WAIT ? -1 : run->events.ring_fd;
 		if (ppoll(waits, WAIT_COUNT, &timeout, NULL) < 0 || waits[WAIT_SIGNAL].revents)
 			answer_signals(run);
+		if (waits[WAIT_FILES].revents && !file_watch_read(&run->files)) {
+			run->failed = true;
+			break;
+		}
 	}
 }
 

@@ -3,6 +3,7 @@
 
 #include "tracer/child.h"
 #include "tracer/events.h"
+#include "tracer/file_watch.h"
 #include "tracer/overhead.h"
 #include "tracer/tracer.h"
 
@@ -24,6 +25,7 @@ struct run {
 	struct events events;
 	struct ticker *ticker;
 	struct overhead *overhead;
+	struct file_watch files;
 
 	struct child child;
 	struct child_setup child_setup;

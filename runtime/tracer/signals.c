@@ -72,6 +72,7 @@ int signals_catch(const struct plan *plan)
 	if (!is_ignored(SIGHUP)) /* as under nohup */
 		handle(SIGHUP, on_stop);
 	handle(SIGPIPE, SIG_IGN);
+	handle(SIGXFSZ, SIG_IGN);
 	handle(SIGCHLD, SIG_DFL);
 	handle(SIGUSR1, on_counted);
 	vec_each(at, &plan->attachments)

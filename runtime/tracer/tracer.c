@@ -32,6 +32,7 @@ static int prepare(struct run *run)
 	if (err)
 		return err;
 	run->child_setup.stdout_to_stderr = run->streams.trace_on_stdout;
+	file_watch_start(&run->files, run->plan);
 	run->signal_fd = signals_catch(run->plan);
 	if (run->signal_fd < 0)
 		log_error("cannot wait for signals: %s", strerror(-run->signal_fd));
@@ -202,6 +203,7 @@ static void finish(struct run *run)
 	ticker_stop(run->ticker);
 	overhead_stop(run->overhead);
 	overhead_mark_drops(run->overhead, events->timeline);
+	file_watch_stop(&run->files);
 	attacher_detach(run->attacher);
 	events_handle_all(events);
 	vec_each(at, &run->plan->attachments) {
@@ -276,9 +278,11 @@ static int execute(struct run *run)
 int tracer_run(const struct plan *plan, struct features *features,
 	       const struct tracer_options *options)
 {
-	struct run run = {
-		.plan = plan, .options = options, .features = features, .target_fd = -1
-	};
+	struct run run = { .plan = plan,
+			   .options = options,
+			   .features = features,
+			   .files.fd = -1,
+			   .target_fd = -1 };
 	int status;
 
 	run.state = &run.unshared;
@@ -290,6 +294,7 @@ int tracer_run(const struct plan *plan, struct features *features,
 		close(run.target_fd);
 	/* The last of the links can take long to close, so all that the user waits for is done. */
 	attacher_close(run.attacher);
+	file_watch_close(&run.files);
 	overhead_free(run.overhead);
 	events_close(&run.events);
 	profile_free(run.profile);

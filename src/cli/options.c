@@ -292,8 +292,8 @@ static const struct row rows[] = {
 
 	{ "Output", 'o', "output", "FILE", "write the trace, or else the script's output, to FILE",
 	  USE_BOTH, TEXT(tracer.output) },
-	{ NULL, 'f', NULL, "FORMAT", "text, json, graph, calls, summary, folded or flame", USE_BOTH,
-	  .apply = set_format },
+	{ NULL, 'f', NULL, "FORMAT", "text, json, complete, graph, calls, summary, folded, flame",
+	  USE_BOTH, .apply = set_format },
 	{ NULL, 0, "sort", "COLUMN", "of summary: total, self, calls, mean, p99, max, name",
 	  USE_BOTH, .apply = set_sort },
 	{ NULL, 'B', NULL, "MODE", "buffering: line, full or none", .apply = set_buffering },

@@ -39,6 +39,11 @@ static void keep_complaint(LLVMDiagnosticInfoRef info, void *data)
 	LLVMDisposeMessage(text);
 }
 
+/* These have no C interface. Without them a failed allocation in LLVM aborts. */
+void *set_new_handler(void (*handler)(void)) __asm__("_ZSt15set_new_handlerPFvvE");
+void install_bad_alloc_handler(void (*handler)(void), void *data) __asm__(
+	"_ZN4llvm31install_bad_alloc_error_handlerEPFvPvPKcbES0_");
+
 /* LLVM aborts if this returns, and its state is beyond use. */
 static void end_on_fatal_error(const char *reason)
 {
@@ -61,6 +66,8 @@ static void set_up_llvm(void)
 		"-disable-storeimm",
 	};
 
+	set_new_handler(out_of_memory);
+	install_bad_alloc_handler(out_of_memory, NULL);
 	LLVMParseCommandLineOptions(ARRAY_SIZE(words), words, NULL);
 	LLVMInitializeBPFTargetInfo();
 	LLVMInitializeBPFTarget();

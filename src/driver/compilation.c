@@ -59,6 +59,7 @@ void compilation_open(struct compilation *c, const struct compile_options *optio
 	*c = (struct compilation){ .options = options, .diags.arena = &plan->arena };
 	plan->can_drop = options->limits_overhead;
 	c->probes = (struct probe_env){
+		.plan = plan,
 		.arena = &plan->arena,
 		.diags = &c->diags,
 		.options = &options->probes,

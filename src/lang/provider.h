@@ -98,6 +98,7 @@ struct probe_options {
 
 /* What the providers share for one compilation. Each cache is opened when it is first needed. */
 struct probe_env {
+	struct plan *plan;
 	struct arena *arena; /* the plan's */
 	struct diags *diags;
 	const struct probe_options *options;

@@ -2,6 +2,7 @@
 #include "providers/user_files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -74,6 +75,22 @@ void user_files_free(struct user_files *files)
 	free(files);
 }
 
+/* Probes are attached later, also in mid-run, and by then the path may lead to another file. */
+static bool pin_file(struct finder *f, struct plan_file *file, const struct elf_file *elf)
+{
+	struct stat status;
+
+	file->pin = open(file->path, O_PATH | O_CLOEXEC);
+	arena_push(f->arena, &f->env->plan->files, file);
+
+	const char *pinned = arena_format(f->arena, "/proc/self/fd/%d", file->pin);
+
+	if (stat(pinned, &status) < 0)
+		return true;
+	file->path = pinned;
+	return status.st_ino == elf_file_facts(elf)->inode;
+}
+
 static struct user_file *open_file(struct finder *f, const char *path, const char *name)
 {
 	struct hash *files = &f->env->user_files->files;
@@ -104,7 +121,10 @@ static struct user_file *open_file(struct finder *f, const char *path, const cha
 					  .device = status.st_dev,
 					  .inode = status.st_ino,
 					  .is_library = elf_file_facts(elf)->is_library };
-	return file;
+	if (pin_file(f, file->plan, elf))
+		return file;
+	diag_error(f->env->diags, (struct span){ 0 }, "%s was replaced while etr read it", name);
+	return NULL;
 }
 
 static void add_file(struct finder *f, const char *path, const char *name)

@@ -101,6 +101,17 @@ def test_a_selected_function_may_tail_call_one_that_is_not(etr, program, returns
     assert trace.shapes("tail_") == ["main(wrap())"]
 
 
+def test_complete_events_carry_the_arguments_of_both_ends(etr, program):
+    program("fib.c", "-O0")
+    script = "uprobe:./fib:main < trace(); > uprobe:./fib:fib < trace(arg0, retval); >"
+    events = json.loads(etr.run("-f", "complete", "-e", script, "-c", "./fib 2").stdout)
+    one, zero, two, main = [event for event in events["traceEvents"] if event["ph"] != "M"]
+    assert [(event["ph"], event.get("args")) for event in (one, zero, two, main)] == [
+        ("X", {"arg0": 1, "retval": 1}), ("X", {"arg0": 0, "retval": 0}),
+        ("X", {"arg0": 2, "retval": 1}), ("X", None)]
+    assert two["ts"] < one["ts"] < one["ts"] + one["dur"] < zero["ts"] < two["ts"] + two["dur"]
+
+
 def test_two_blocks_on_one_function_nest(trace_fib):
     trace = trace_fib("uprobe:./fib:main < trace(); > uprobe:./fib:main < trace(arg0); >", 1)
     assert trace.shapes("main") == ["(())"]
@@ -145,7 +156,7 @@ def test_losses_are_counted_exactly_and_marked(etr, program, spawn):
     events = 0
     for _ in range(2):
         tracer.send(signal.SIGSTOP)
-        harness.wait_until(lambda: ") T " in open(f"/proc/{tracer.pid}/stat").read(), "a stop")
+        harness.wait_until(lambda: harness.is_stopped(tracer.pid), "a stop")
         assert ask(server, 12) == 144
         tracer.send(signal.SIGCONT)
         events += 2 * fib_calls(12)

@@ -6,7 +6,7 @@ import harness
 import viewers
 from traces import EVERY_CALL, Trace
 
-pytestmark = pytest.mark.host_only
+pytestmark = [pytest.mark.host_only, pytest.mark.unsanitized]
 
 
 def calls_of(slices, depth=0):
@@ -21,9 +21,9 @@ def in_nanoseconds(calls):
             for name, depth, start, end in calls]
 
 
-def assert_seen_alike(viewer, path):
+def assert_seen_alike(viewer, path, shown=None):
     tracks = [track for track in Trace.read(path).tracks if track.slices]
-    threads = [thread for thread in viewers.read_with(viewer, path) if thread["calls"]]
+    threads = [thread for thread in viewers.read_with(viewer, shown or path) if thread["calls"]]
     seen = sorted(((in_nanoseconds(thread["calls"]), thread["name"]) for thread in threads))
     recorded = sorted((in_nanoseconds([*calls_of(track.roots)]), track.names[-1])
                       for track in tracks)
@@ -31,13 +31,16 @@ def assert_seen_alike(viewer, path):
     assert all(name in title for (_, title), (_, name) in zip(seen, recorded))
 
 
-@pytest.mark.parametrize("viewer", ["speedscope", "devtools"])
-def test_a_viewer_sees_the_same_calls(etr, program, tmp_path, viewer):
+@pytest.mark.parametrize("viewer, view", [("speedscope", None), ("devtools", "complete")])
+def test_a_viewer_sees_the_same_calls(etr, program, tmp_path, viewer, view):
+    """DevTools mixes up the B and E events of different threads, so it gets X events."""
     program("flow.c", "-O2")
-    etr.run("-e", EVERY_CALL.format("./flow"), "-o", "trace.json",
+    etr.run("--sched", "-e", EVERY_CALL.format("./flow"), "-o", "trace.json",
             "-c", "./flow jump deep tail altstack fiber thread fork vfork")
     assert Trace.read(tmp_path / "trace.json").counts["deep_down"] == 200
-    assert_seen_alike(viewer, tmp_path / "trace.json")
+    if view:
+        etr.run("report", "trace.json", "-f", view, "-o", "shown.json")
+    assert_seen_alike(viewer, tmp_path / "trace.json", view and tmp_path / "shown.json")
 
 
 @pytest.mark.unprivileged
