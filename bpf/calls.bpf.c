@@ -45,25 +45,21 @@ static __always_inline struct etr_thread *this_thread(__u64 flags)
 	return thread;
 }
 
+/* Not reserved in the ring: Linux 6.1 takes a second test of that pointer for a leak. */
 static __always_inline bool send_note(struct etr_thread *thread, __u32 action, const __u64 *comm)
 {
-	struct etr_thread_note *note = bpf_ringbuf_reserve(&etr_ring, sizeof(*note), 0);
-
-	if (!note)
-		return false;
-
 	__u32 lost = thread->lost;
+	struct etr_thread_note note = {
+		.task = { { action, 0 }, bpf_ktime_get_ns(), thread->tid, thread->pid, "" },
+		.gap_time = thread->gap_time,
+		.lost = lost,
+		.is_first = !thread->announced,
+		.cpu = bpf_get_smp_processor_id(),
+	};
 
-	note->task.head = (struct etr_record){ .action = action };
-	note->task.time = bpf_ktime_get_ns();
-	note->task.tid = thread->tid;
-	note->task.pid = thread->pid;
-	__builtin_memcpy(note->task.comm, comm, sizeof(note->task.comm));
-	note->gap_time = thread->gap_time;
-	note->lost = lost;
-	note->is_first = !thread->announced;
-	note->cpu = bpf_get_smp_processor_id();
-	bpf_ringbuf_submit(note, BPF_RB_NO_WAKEUP);
+	__builtin_memcpy(note.task.comm, comm, sizeof(note.task.comm));
+	if (bpf_ringbuf_output(&etr_ring, &note, sizeof(note), BPF_RB_NO_WAKEUP))
+		return false;
 
 	/* A probe in an interrupt may have lost another meanwhile. */
 	__sync_fetch_and_add(&thread->lost, -lost);
