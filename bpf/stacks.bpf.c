@@ -20,25 +20,27 @@ __u64 etr_keep_stack(__u64 id, const __u64 *frames)
 
 /*
  * The kernel's own walk, which in user space follows frame pointers. @frames is as large as a value
- * of etr_stacks.
+ * of etr_stacks. @flags is ETR_WALK_ADDRESSES for a user stack, and else ETR_WALK_PAST_OWN or 0.
  */
-void etr_take_stack(void *ctx, struct etr_stack *stack, __u64 *frames, __u64 depth, __u64 is_user)
+void etr_take_stack(void *ctx, struct etr_stack *stack, __u64 *frames, __u64 depth, __u64 flags)
 {
+	__u64 is_user = flags & ETR_WALK_ADDRESSES;
+	__u64 room = depth + (flags & ETR_WALK_PAST_OWN ? ETR_OWN_FRAMES : 0);
 	long size =
-		bpf_get_stack(ctx, frames, depth * sizeof(*frames), is_user ? BPF_F_USER_STACK : 0);
+		bpf_get_stack(ctx, frames, room * sizeof(*frames), is_user ? BPF_F_USER_STACK : 0);
 	__u64 id = is_user;
 
 	*stack = (struct etr_stack){ 0 };
 	/* A sample in user space has no kernel stack, and a kernel thread no user stack. */
 	if (size <= 0)
 		return;
-	for (__u64 i = 0; i < depth && frames[i]; i++)
+	for (__u64 i = 0; i < room && frames[i]; i++)
 		id = etr_mix(id, frames[i]);
-	id = (id & ~(__u64)ETR_WALK_ID_BITS) | ETR_WALK_ADDRESSES;
+	id = (id & ~(__u64)ETR_WALK_ID_BITS) | ETR_WALK_ADDRESSES | flags;
 	if (!etr_keep_stack(id, frames))
 		return;
 	stack->id = id;
-	stack->frames = (__u64)size / sizeof(*frames);
+	stack->frames = etr_at_most((__u64)size / sizeof(*frames), depth);
 	if (is_user)
 		stack->pid = etr_pid_tgid() >> 32;
 }

@@ -47,14 +47,18 @@ enum etr_walk_flag {
 	ETR_WALK_PLACES = 2,	 /* a frame is a place where it can be */
 	ETR_WALK_INCOMPLETE = 4, /* the outermost frame was not reached */
 	ETR_WALK_COPIED = 8, /* user space walks a copy; the rest of the id is the copy's number */
-	ETR_WALK_ID_BITS = 15,
+	ETR_WALK_PAST_OWN = 16, /* a kernel stack, with ETR_OWN_FRAMES more than its count says */
+	ETR_WALK_ID_BITS = 31,
 
-	ETR_WALK_WHOLE = 16,	/* the script gave no depth, so running out of room is incomplete */
-	ETR_WALK_AT_SITE = 32,	/* in a uprobe */
-	ETR_WALK_AT_CALL = 64,	/* the stack pointer is at the return address */
-	ETR_WALK_LEAVING = 128, /* start at the caller, as the kernel's return probe does */
-	ETR_WALK_OPENING = 256, /* for the slices that are open at a thread's first event */
+	ETR_WALK_WHOLE = 32,	/* the script gave no depth, so running out of room is incomplete */
+	ETR_WALK_AT_SITE = 64,	/* in a uprobe */
+	ETR_WALK_AT_CALL = 128, /* the stack pointer is at the return address */
+	ETR_WALK_LEAVING = 256, /* start at the caller, as the kernel's return probe does */
+	ETR_WALK_OPENING = 512, /* for the slices that are open at a thread's first event */
 };
+
+/* In some probes a kernel stack starts with the program itself and the code that ran it. */
+#define ETR_OWN_FRAMES 8
 
 /* Unwind tables */
 

@@ -1,13 +1,20 @@
 /* Opening an ELF file, and what its headers say. */
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "symbols/elf_private.h"
+#include "symbols/rooted.h"
+
+/* Far above what real files have. Each list is searched for every symbol. */
+enum {
+	MOST_SEGMENTS = 64,
+	MOST_CODE_SECTIONS = 1024,
+	LONGEST_NAME = 32768,
+	LONGEST_BUILD_ID = 64,
+};
 
 Elf_Scn *elf_section_named(const struct elf_file *file, const char *name)
 {
@@ -58,7 +65,7 @@ const char *elf_table_name(const struct elf_table *table, size_t index)
 {
 	const char *name = elf_strptr(table->elf, table->strings, table->symbols[index].st_name);
 
-	return name ? name : "";
+	return name && strnlen(name, LONGEST_NAME) < LONGEST_NAME ? name : "";
 }
 
 /* Returns whether the file names an interpreter. */
@@ -78,7 +85,7 @@ static bool read_segments(struct elf_file *file)
 		if (load.p_type != PT_LOAD || load.p_offset >= file->size)
 			continue;
 		load.p_filesz = MIN(load.p_filesz, file->size - load.p_offset);
-		if (load.p_vaddr < INT64_MAX - load.p_filesz)
+		if (load.p_vaddr < INT64_MAX - load.p_filesz && file->loads.n < MOST_SEGMENTS)
 			arena_push(&file->arena, &file->loads, load);
 	}
 	return has_interpreter;
@@ -93,7 +100,8 @@ static void read_build_id(struct elf_file *file, Elf_Data *notes)
 		const uint8_t *bytes = notes->d_buf;
 
 		if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof("GNU") ||
-		    memcmp(bytes + name, "GNU", sizeof("GNU")) != 0 || note.n_descsz < 2)
+		    memcmp(bytes + name, "GNU", sizeof("GNU")) != 0 || note.n_descsz < 2 ||
+		    note.n_descsz > LONGEST_BUILD_ID)
 			continue;
 
 		char *hex = arena_alloc(&file->arena, 2 * (size_t)note.n_descsz + 1);
@@ -113,9 +121,10 @@ static void read_sections(struct elf_file *file)
 
 		if (!header)
 			continue;
-		if (header->sh_type == SHT_NOTE)
+		if (header->sh_type == SHT_NOTE && !file->facts.build_id)
 			read_build_id(file, elf_section_data(section));
 		if (header->sh_type == SHT_PROGBITS && (header->sh_flags & SHF_EXECINSTR) &&
+		    file->facts.code.n < MOST_CODE_SECTIONS &&
 		    elf_file_bytes(file, header->sh_addr, &size))
 			arena_push(
 				&file->arena, &file->facts.code,
@@ -196,6 +205,8 @@ static const char *why_not_open(int error)
 {
 	if (error == ENOENT || error == ENOTDIR)
 		return "does not exist";
+	if (error == EISDIR || error == ENXIO)
+		return error == EISDIR ? "is a directory" : "is not a regular file";
 	return error == EACCES || error == EPERM ? "cannot be read: permission denied"
 						 : "cannot be opened";
 }
@@ -204,30 +215,25 @@ static const char *why_not_open(int error)
  * The kernel writes other tracers' breakpoints into every private mapping of a file, libelf's too.
  * A shared one shows the true code. Where libelf could not map the file, its copy is not aligned.
  */
-static void hide_breakpoints(Elf *elf, int fd)
+static void hide_breakpoints(struct elf_file *file, int fd)
 {
-	size_t size;
-	char *image = elf_rawfile(elf, &size);
+	char *image = elf_rawfile(file->elf, &file->mapped.size);
 
-	if (image && (uintptr_t)image % getpagesize() == 0 &&
-	    mmap(image, size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED)
+	if (!image || (uintptr_t)image % getpagesize() != 0)
+		return;
+	file->mapped.start = image;
+	truncation_guard(&file->mapped);
+	if (mmap(image, file->mapped.size, PROT_READ, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED)
 		log_detail("another tracer's breakpoints may show in a file: %m");
 }
 
 struct elf_file *elf_file_open(const char *path, struct elf_search search, const char **why)
 {
 	struct stat status;
-
-	/* Opening a device or a pipe could block, or have effects. */
-	if (!stat(path, &status) && !S_ISREG(status.st_mode)) {
-		*why = S_ISDIR(status.st_mode) ? "is a directory" : "is not a regular file";
-		return NULL;
-	}
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	int fd = rooted_open(path, true, &status);
 
 	if (fd < 0) {
-		*why = why_not_open(errno);
+		*why = why_not_open(-fd);
 		return NULL;
 	}
 
@@ -235,15 +241,13 @@ struct elf_file *elf_file_open(const char *path, struct elf_search search, const
 
 	file->search = search;
 	file->facts.path = arena_strdup(&file->arena, path);
-	if (!fstat(fd, &status)) {
-		file->facts.device = status.st_dev;
-		file->facts.inode = status.st_ino;
-	}
+	file->facts.device = status.st_dev;
+	file->facts.inode = status.st_ino;
 	elf_version(EV_CURRENT);
 	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (file->elf) {
 		elf_cntl(file->elf, ELF_C_FDREAD);
-		hide_breakpoints(file->elf, fd);
+		hide_breakpoints(file, fd);
 	}
 	close(fd);
 	return finish_opening(file, why);
@@ -269,6 +273,7 @@ void elf_file_close(struct elf_file *file)
 	if (file->cfi)
 		dwarf_cfi_end(file->cfi);
 	elf_end(file->elf);
+	truncation_forget(&file->mapped);
 	vec_free(&file->functions.all);
 	vec_free(&file->unwind_ranges);
 	vec_free(&file->rules.all);

@@ -6,12 +6,14 @@
 
 #include "base/hash.h"
 #include "symbols/elf_file.h"
+#include "symbols/truncation.h"
 
 struct elf_file {
 	struct arena arena;
 	Elf *elf;
 	const uint8_t *image;
 	size_t size;
+	struct guarded_image mapped;
 	struct elf_search search;
 	struct elf_facts facts;
 	VEC(Elf64_Phdr) loads;

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "symbols/rooted.h"
@@ -128,17 +128,29 @@ static const char *search_dirs(struct locator *locator, const char *dirs, const 
 	return found;
 }
 
+/* A file of /proc has no size, and reading one can block or have effects. */
+static void read_cache(struct locator *locator)
+{
+	struct stat status;
+	int fd = rooted_open(rooted_path(locator->arena, locator->root, "/etc/ld.so.cache"), true,
+			     &status);
+
+	locator->has_read_cache = true;
+	if (fd < 0)
+		return;
+	if (status.st_size)
+		strbuf_read_fd(&locator->cache, fd, 64 << 20);
+	close(fd);
+}
+
 static const char *search_cache(struct locator *locator, const char *name)
 {
 	struct strbuf *cache = &locator->cache;
 	struct cache_header header;
 	struct cache_entry entry;
 
-	if (!locator->has_read_cache && S_ISREG(mode_of(locator, "/etc/ld.so.cache")))
-		strbuf_read_file(cache,
-				 rooted_path(locator->arena, locator->root, "/etc/ld.so.cache"),
-				 64 << 20);
-	locator->has_read_cache = true;
+	if (!locator->has_read_cache)
+		read_cache(locator);
 
 	/* A table in an older format may come first. */
 	const char *text = strbuf_text(cache);

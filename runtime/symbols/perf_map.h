@@ -13,12 +13,15 @@ struct perf_map_entry {
 
 struct perf_map {
 	const char *path;
-	uint64_t consumed, largest;
+	uint64_t size, consumed; /* bytes of the file */
+	uint64_t last_bytes;	 /* a hash of those just before @consumed */
+	uint64_t largest;
 	VEC(struct perf_map_entry) entries; /* by address */
 };
 
-/* Works out the path, which takes a live process. Everything lives in @arena. */
+/* Works out the path, which takes a live process. @map is zeroed or in use. Text goes in @arena. */
 void perf_map_init(struct perf_map *map, struct arena *arena, pid_t pid, const char *root);
+void perf_map_release(struct perf_map *map);
 /* Reads the lines that were added since the last time. */
 void perf_map_update(struct perf_map *map, struct arena *arena);
 /* Valid until the next update; NULL where no line covers @address. */

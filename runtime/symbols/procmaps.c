@@ -2,8 +2,10 @@
 #include "symbols/procmaps.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "base/strbuf.h"
 #include "base/text.h"
@@ -63,14 +65,23 @@ bool procmaps_is_file(const char *path, const struct mapping *mapping)
 	       (!mapping->size || (uint64_t)status.st_size == mapping->size);
 }
 
+/* The maps of a process in a chroot hold paths from outside it. */
+static const char *inside_chroot(const char *root, const char *name)
+{
+	char folder[PATH_MAX];
+	ssize_t len = root ? readlink(root, folder, sizeof(folder)) : 0;
+
+	return len > 1 && !strncmp(name, folder, len) && name[len] == '/' ? name + len : name;
+}
+
 const char *procmaps_path(struct arena *arena, pid_t pid, const char *root,
 			  const struct mapping *mapping)
 {
-	const char *path = rooted_path(arena, root, mapping->name);
+	const char *path = rooted_path(arena, root, inside_chroot(root, mapping->name));
 
 	if (procmaps_is_file(path, mapping))
 		return path;
-	/* The maps of a process in a chroot hold etr's own paths. */
+	/* It may have changed its root since it mapped the file. */
 	if (procmaps_is_file(mapping->name, mapping))
 		return mapping->name;
 	return arena_format(arena, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->from,

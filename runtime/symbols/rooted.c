@@ -1,9 +1,13 @@
 /* Paths as another process sees them. */
 #include "symbols/rooted.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -73,6 +77,54 @@ const char *rooted_path(struct arena *arena, const char *root, const char *path)
 			done = "";
 	}
 	return arena_format(arena, "%s%s", root, done);
+}
+
+/* The length of `/proc/7/root/` or `/proc/self/fd/7/` at the start of @path, or 0. */
+static int root_length(const char *path)
+{
+	int len = 0;
+
+	sscanf(path, "/proc/%*[0-9]/root/%n", &len);
+	if (!len)
+		sscanf(path, "/proc/self/fd/%*[0-9]/%n", &len);
+	return len;
+}
+
+static int find(const char *path, int flags)
+{
+	struct open_how how = { .flags = flags,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	int len = root_length(path), fd;
+
+	if (!len)
+		return (fd = open(path, flags)) < 0 ? -errno : fd;
+
+	char *prefix = xstrndup(path, len);
+	int root = open(prefix, O_PATH | O_CLOEXEC);
+
+	fd = root < 0 ? -1 : (int)syscall(SYS_openat2, root, path + len, &how, sizeof(how));
+	if (fd < 0)
+		fd = -errno;
+	if (root >= 0)
+		close(root);
+	free(prefix);
+	return fd;
+}
+
+int rooted_open(const char *path, bool follows_last_link, struct stat *status)
+{
+	int found = find(path, O_PATH | O_CLOEXEC | (follows_last_link ? 0 : O_NOFOLLOW)), fd;
+	char again[sizeof("/proc/self/fd/2147483647")];
+
+	if (found < 0)
+		return found;
+	snprintf(again, sizeof(again), "/proc/self/fd/%d", found);
+	if (!fstat(found, status) && !S_ISREG(status->st_mode))
+		fd = S_ISDIR(status->st_mode) ? -EISDIR : -ENXIO;
+	else if ((fd = open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0)
+		fd = -errno;
+	close(found);
+	return fd;
 }
 
 const char *rooted_home(struct arena *arena, const char *root, const char *path)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "base/arena.h"
@@ -14,6 +15,12 @@ NEVER_NULL const char *rooted_root_of(struct arena *arena, pid_t pid);
 NEVER_NULL const char *rooted_path(struct arena *arena, const char *root, const char *path);
 /* The folder that really holds the file which etr opens by @path, as seen from @root. */
 NEVER_NULL const char *rooted_home(struct arena *arena, const char *root, const char *path);
+/*
+ * Opens a path from rooted_path() for reading, and still stays under its root if a folder on the
+ * way has become a link since. Returns a descriptor, or a negative errno: -EISDIR or -ENXIO for
+ * what is no regular file, since opening a device or a pipe could block or have effects.
+ */
+int rooted_open(const char *path, bool follows_last_link, struct stat *status);
 
 NEVER_NULL const char *path_base(const char *path);
 /* Takes the next folder off a list separated by `:`. Returns NULL at its end, or for no list. */

@@ -53,8 +53,12 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
 	if (!symbolizer)
 		return;
-	hash_each(entry, &symbolizer->processes)
-		vec_free(&((struct process *)entry->value)->regions);
+	hash_each(entry, &symbolizer->processes) {
+		struct process *process = entry->value;
+
+		vec_free(&process->regions);
+		perf_map_release(&process->perf_map);
+	}
 	hash_each(entry, &symbolizer->files)
 		elf_file_close(entry->value);
 	hash_free(&symbolizer->processes);
@@ -277,7 +281,7 @@ struct user_name symbolizer_find(struct symbolizer *symbolizer, pid_t pid, uint6
 	if (entry) {
 		name.symbol = entry->name;
 		name.offset = address - entry->address;
-		name.file = name.file ? name.file : map->path;
+		name.file = name.file ? name.file : strstr(map->path, "/tmp/perf-");
 	}
 	return name;
 }

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "symbols/kallsyms.h"
 #include "symbols/symbolize.h"
 #include "tracer/opening.h"
@@ -10,6 +11,8 @@
 /* A program maps most of its files as it starts, so the gaps begin short and grow. */
 #define FIRST_GAP (MILLISECOND / 2)
 #define LONGEST_GAP SECOND
+
+#define LARGEST_FUNCTION (64 << 10)
 
 /* Frames that exist in user space alone, as places in the file that has no number. */
 #define INCOMPLETE_FRAME ETR_PLACED
@@ -120,6 +123,36 @@ static uint64_t frame_for(struct names *names, uint64_t id, uint64_t address, ui
 				       : place;
 }
 
+/* A program's code and its trampoline have no name, or not for as long as their stacks last. */
+static bool is_own_frame(struct names *names, uint64_t address)
+{
+	static const char *const prefixes[] = {
+		"bpf_prog_",	"bpf_trampoline_", "bpf_trace_run",
+		"__bpf_trace_", "__traceiter_",	   "bpf_get_stack"
+	};
+	struct address_name name = { 0 };
+
+	name_kernel_address(names, address, &name);
+	for (size_t i = 0; name.symbol && i < ARRAY_SIZE(prefixes); i++)
+		if (text_starts(name.symbol, prefixes[i]))
+			return true;
+	return !kallsyms_are_hidden(names->kernel) &&
+	       (!name.symbol || name.offset > LARGEST_FUNCTION);
+}
+
+static size_t skip_own_frames(struct names *names, size_t depth, const uint64_t **frames)
+{
+	size_t count = 0;
+
+	*frames = names->frames;
+	while (*frames < names->frames + ETR_OWN_FRAMES && **frames &&
+	       is_own_frame(names, **frames))
+		++*frames;
+	while (count < depth && (*frames)[count])
+		count++;
+	return count;
+}
+
 static size_t read_stack(void *context, const struct etr_stack *stack, const uint64_t **frames)
 {
 	struct names *names = context;
@@ -138,6 +171,9 @@ static size_t read_stack(void *context, const struct etr_stack *stack, const uin
 	if (!(stack->id & ETR_WALK_COPIED)) {
 		if (stores_lookup(names->stores, names->stack_store, &stack->id, names->frames) < 0)
 			return 0;
+		if (stack->id & ETR_WALK_PAST_OWN)
+			return skip_own_frames(names, MIN(stack->frames, room - ETR_OWN_FRAMES),
+					       frames);
 		for (; count < MIN(stack->frames, room / words); count++)
 			names->frames[count] =
 				frame_for(names, stack->id, names->frames[count * words],

@@ -10,6 +10,14 @@ enum {
 	DEPTH_WAS_GIVEN = 1 << 16, /* beside the depth, in the value of the call */
 };
 
+static bool starts_with_own_frames(const struct handler *handler, const struct type *stack)
+{
+	enum event_kind kind = handler->event.kind;
+
+	return stack->kind == TYPE_KSTACK &&
+	       (kind == EVENT_RAW_TRACEPOINT || kind == EVENT_FENTRY || kind == EVENT_FEXIT);
+}
+
 static const struct type *stack_check(struct checker *ck, struct node *call)
 {
 	struct type *type = type_new(ck->arena, call->builtin->data, sizeof(struct etr_stack));
@@ -33,7 +41,9 @@ static const struct type *stack_check(struct checker *ck, struct node *call)
 	call->value = depth ? depth->value : DEFAULT_DEPTH;
 	/* That mode shows a frame's address beside its place. */
 	ck->unit->stack_words =
-		MAX(ck->unit->stack_words, call->value * (mode == STACK_PERF ? 2 : 1));
+		MAX(ck->unit->stack_words,
+		    call->value * (mode == STACK_PERF ? 2 : 1) +
+			    (starts_with_own_frames(ck->handler, type) ? ETR_OWN_FRAMES : 0));
 	call->value |= depth ? DEPTH_WAS_GIVEN : 0;
 	return type;
 }
@@ -68,7 +78,11 @@ static value_t stack_emit(struct codegen *cg, struct node *call)
 		      cg_int(cg, depth), cg_int(cg, walk_flags(cg, call)), cg->fn->site);
 	} else {
 		cg_do(cg, "etr_take_stack", cg->fn->ctx, stack, cg_temp(cg, size),
-		      cg_int(cg, depth), cg_int(cg, is_user));
+		      cg_int(cg, depth),
+		      cg_int(cg, is_user ? ETR_WALK_ADDRESSES
+				 : starts_with_own_frames(cg->handler, call->type)
+					 ? ETR_WALK_PAST_OWN
+					 : 0));
 	}
 	cg->frame_top = top;
 	return stack;

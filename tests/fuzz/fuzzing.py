@@ -7,6 +7,7 @@ The build under test is $ETR_BUILD, configured with --enable-fuzzers.
 import ast
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ FUZZ = Path(__file__).resolve().parent
 sys.path.insert(0, str(FUZZ.parent))
 
 import cases  # noqa: E402
-from harness import BUILD, PROGRAMS, ROOT  # noqa: E402
+from harness import BUILD, PROGRAMS, ROOT, build_program  # noqa: E402
 
 TARGETS = sorted(source.stem for source in FUZZ.glob("*.c"))
 
@@ -36,10 +37,35 @@ def c_texts() -> Iterator[bytes]:
                 yield text.encode()
 
 
+def elf_files() -> Iterator[bytes]:
+    """Without libraries or padding, so that most of each file is something that etr reads."""
+    small = ["-nostdlib", "-shared", "-fPIC", "-Wl,-z,noseparate-code,-z,norelro"]
+    for source, *flags in [("markers.c", "-O2", "-g0"), ("typed.c", "-O2"), ("named.c", "-s"),
+                           ("unwinds.cc", "-O2", "-g0"), ("callers.c", "-O2", "-g0"),
+                           ("versioned.c", "-DLIBRARY", "-gz",
+                            f"-Wl,--version-script={PROGRAMS}/versioned.map")]:
+        yield build_program(source, [*small, *flags]).read_bytes()
+
+
+def machine_code() -> Iterator[bytes]:
+    """Runs of real functions, after the three bytes that sites.c reads first."""
+    for source in "flow.c", "callers.c", "unwinds.cc", "own_switch.c":
+        built = build_program(source, ["-O2", "-fcf-protection"])
+        table = subprocess.check_output(["nm", "-nS", "--defined-only", built], text=True)
+        found = re.findall(r"^(\w+) \w+ [Tt] ", table, re.M)
+        starts, image = sorted({int(address, 16) for address in found}), built.read_bytes()
+        for run in zip(starts, starts[1:], starts[2:], starts[3:]):
+            sizes = [after - before for before, after in zip(run, run[1:])]
+            if max(sizes) < 256:
+                yield bytes([sizes[0], sizes[1], 0]) + image[run[0]:run[-1]]
+
+
 # What each target starts from, beside the files in inputs/NAME.
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "script": scripts,
     "preamble": c_texts,
+    "elf": elf_files,
+    "sites": machine_code,
 }
 
 

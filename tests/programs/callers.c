@@ -120,6 +120,7 @@ TRACED void generate(void)
 	fprintf(map, "%jx %zx compiled\n", (uintmax_t)(uintptr_t)page, sizeof(code));
 	fclose(map);
 	printf("%s\n", path);
+	fflush(stdout);
 	((void (*)(void (*)(void)))memcpy(page, code, sizeof(code)))(sort);
 	KEEP();
 }
