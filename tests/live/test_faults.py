@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from itertools import dropwhile
 from pathlib import Path
 
 import pytest
@@ -148,7 +149,8 @@ def test_a_new_child_is_probed_in_the_library_that_was_read(etr, program, tmp_pa
     (tmp_path / "start").touch()
     tracer.wait_for(r"(?s)(Following process.*){3}")
     (tmp_path / "go").touch()
-    assert tracer.wait().maps == {"@": "30"}
+    # Five calls by each of six, but for the grandchild, which execs and loads the new file.
+    assert tracer.wait().maps == {"@": "25"}
 
 
 def test_a_binary_that_is_overwritten_stops_the_trace(etr, program, spawn):
@@ -215,8 +217,6 @@ def outcomes(etr, server, tmp_path, prefixes):
         (tmp_path / "t.json").write_text("precious")
         result = etr.run("-e", SCRIPT, "-p", server.pid, "--duration", "1ms", "-o", "t.json",
                          prefix=prefix, status=None)
-        if result.status == 127:  # the dynamic loader's
-            continue
         if result.status:
             error, = errors(result)
             assert result.status in (1, 255) and (tmp_path / "t.json").read_text() == "precious"
@@ -238,8 +238,11 @@ def test_a_low_descriptor_limit(etr, server, tmp_path):
 @pytest.mark.host_only
 @pytest.mark.unsanitized
 def test_a_low_memory_limit(etr, server, tmp_path):
+    def cannot_load(prefix):
+        return subprocess.run([*prefix, harness.ETR, "-V"], capture_output=True).returncode
+
     said = []
-    limits = (("prlimit", f"--as={kib << 10}") for kib in range(16 << 10, 1 << 20, 1024))
+    limits = dropwhile(cannot_load, (("prlimit", f"--as={mib << 20}") for mib in range(16, 1024)))
     for error in outcomes(etr, server, tmp_path, limits):
         if error is None:
             break
