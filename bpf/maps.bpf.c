@@ -1,5 +1,5 @@
 /*
- * Updating a script's maps. Every update is atomic, since even a per-CPU value is shared with the
+ * Updating a script's maps. Updates are atomic, since even a per-CPU value is shared with the
  * probes that preempt this one. @drops is the map's counter of updates that could not be made.
  */
 #include "support.h"
@@ -71,6 +71,17 @@ void etr_map_add(void *map, const void *key, __u64 amount, __u64 drops)
 
 	if (total)
 		__sync_fetch_and_add(total, amount);
+}
+
+/* @is_alone says that no other update of this CPU's value can begin before this one ends. */
+void etr_array_count(void *map, const void *key, __u64 index, __u64 is_alone)
+{
+	__u64 *counts = bpf_map_lookup_elem(map, key);
+
+	if (counts && is_alone)
+		counts[index]++;
+	else if (counts)
+		__sync_fetch_and_add(&counts[index], 1);
 }
 
 /* Raises *@word to @value. Each failed try means that another probe has raised it. */

@@ -141,7 +141,7 @@ struct plan_action {
 
 /* A word of etr_counters. If @text is set and the word is not zero, the user is told at exit. */
 struct plan_counter {
-	const char *text; /* `updates of @x were dropped: the map was full` */
+	const char *text; /* follows the count, as in `[string was|strings were] cut` */
 	const char *cure; /* `raise max_map_keys`, or NULL */
 	struct plan_place place;
 	bool is_fault; /* a mistake of the script's, such as a zero divisor, and not a loss */

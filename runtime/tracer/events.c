@@ -189,6 +189,18 @@ void events_handle_all(struct events *events)
 	tell_losses(events, 0);
 }
 
+/* Of `[one|many]` in @text, only the form that suits @count is written. */
+static void put_counted(struct strbuf *line, uint64_t count, const char *text)
+{
+	size_t open = strcspn(text, "["), bar = strcspn(text, "|"), close = strcspn(text, "]");
+	size_t from = count == 1 ? open : bar, to = count == 1 ? bar : close;
+
+	strbuf_printf(line, "%" PRIu64 " %.*s", count, (int)open, text);
+	if (text[open])
+		strbuf_printf(line, "%.*s%s", (int)(to - from - 1), text + from + 1,
+			      text + close + 1);
+}
+
 void events_report_counters(const struct events *events)
 {
 	for (uint32_t i = 0; i < events->plan->counters.n; i++) {
@@ -206,7 +218,7 @@ void events_report_counters(const struct events *events)
 			strbuf_printf(&line, "WARNING: %" PRIu64 " time%s in all: %s", count,
 				      count == 1 ? "" : "s", counter->text);
 		else
-			strbuf_printf(&line, "%" PRIu64 " %s", count, counter->text);
+			put_counted(&line, count, counter->text);
 		if (counter->cure)
 			strbuf_printf(&line, "; %s", counter->cure);
 		log_loss("%s", strbuf_text(&line));

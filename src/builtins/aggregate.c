@@ -101,6 +101,27 @@ static value_t bucket_of(struct codegen *cg, const struct node *call, value_t sa
 		       cg_int(cg, agg->lo), cg_int(cg, agg->hi), cg_int(cg, agg->step));
 }
 
+/* The kernel never starts such a program on a CPU where it is already running. */
+static bool has_one_writer(const struct map *map)
+{
+	enum event_kind kind = map->writer->event.kind;
+
+	return !map->is_contended && map->writer->sites.n == 1 &&
+	       (kind == EVENT_TRACEPOINT || kind == EVENT_KPROBE || kind == EVENT_PERF);
+}
+
+static void count_in_array(struct codegen *cg, const struct node *call, struct cg_entry entry,
+			   value_t sample)
+{
+	uint32_t buckets = call->map->shape.agg.buckets;
+
+	cg_map_open(cg, &entry);
+	cg_do(cg, "etr_array_count", entry.store, entry.key,
+	      buckets ? cg_at_most(cg, bucket_of(cg, call, sample), buckets - 1) : cg_int(cg, 0),
+	      cg_int(cg, has_one_writer(call->map)));
+	cg_map_close(cg, &entry);
+}
+
 static void add_sample(struct codegen *cg, const struct node *call, struct cg_entry entry,
 		       value_t sample)
 {
@@ -133,6 +154,10 @@ static value_t aggregate_emit(struct codegen *cg, struct node *call)
 	value_t sample = call->kids.n ? cg_expr(cg, kid(call, 0)) : cg_int(cg, 1);
 	struct cg_entry entry = cg_map_entry(cg, call->map, call->key);
 
+	if (cg->plan->stores.v[entry.stores[0]].type == BPF_MAP_TYPE_PERCPU_ARRAY) {
+		count_in_array(cg, call, entry, sample);
+		return NULL;
+	}
 	if (!cg_plan_map(cg, call->map)->brief_at) {
 		add_sample(cg, call, entry, sample);
 		return NULL;

@@ -176,10 +176,12 @@ static value_t len_emit(struct codegen *cg, struct node *call)
 		cg, cg_offset(cg, cg_expr(cg, arg), offsetof(struct etr_stack, frames)), 4);
 }
 
-static const struct type *zero_check(struct checker *ck, struct node *call)
+static const struct type *reset_check(struct checker *ck, struct node *call)
 {
-	(void)ck;
-	kid(call, 0)->map->needs_keys = true;
+	struct map *map = kid(call, 0)->map;
+
+	map->needs_keys |= call->builtin->data == RESET_ZERO;
+	map->is_contended |= ck->handler->event.kind != EVENT_END;
 	return &type_void;
 }
 
@@ -211,12 +213,13 @@ const struct builtin map_builtins[] = {
 	  .params = { P_MAP },
 	  .flags = BUILTIN_RESETS_MAP,
 	  .data = RESET_CLEAR,
+	  .check = reset_check,
 	  .emit = reset_emit },
 	{ .name = "zero",
 	  .params = { P_MAP },
 	  .flags = BUILTIN_RESETS_MAP,
 	  .data = RESET_ZERO,
-	  .check = zero_check,
+	  .check = reset_check,
 	  .emit = reset_emit },
 	{ 0 },
 };

@@ -149,6 +149,8 @@ void check_map_store(struct checker *ck, const struct node *at, struct map *map,
 {
 	struct map_shape *shape = &map->stored;
 
+	map->is_contended |= map->writer && map->writer != ck->handler;
+	map->writer = ck->handler;
 	if (shape->is_stored && shape->agg.kind != agg->kind) {
 		check_fail(ck, at, "%s holds %s, and cannot also hold %s", map->name,
 			   aggregation_names[shape->agg.kind], aggregation_names[agg->kind]);

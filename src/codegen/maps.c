@@ -144,14 +144,15 @@ static void plan_map(struct codegen *cg, struct map *map)
 	}
 	plan_brief_stores(cg, map, &planned);
 	map->index = plan->maps.n;
-	map->drops = cg_counter(
-		cg,
-		(struct plan_counter){
-			.text = arena_format(cg->arena,
-					     "updates of %s were dropped: the map was full or busy",
-					     map->name),
-			.cure = map->capacity ? "declare a larger capacity" : "raise max_map_keys",
-		});
+	map->drops =
+		cg_counter(cg, (struct plan_counter){
+				       .text = arena_format(cg->arena,
+							    "[update of %s was|updates of %s were] "
+							    "dropped: the map was full or busy",
+							    map->name, map->name),
+				       .cure = map->capacity ? "declare a larger capacity"
+							     : "raise max_map_keys",
+			       });
 	arena_push(cg->arena, &plan->maps, planned);
 }
 

@@ -20,20 +20,26 @@ enum {
 void cg_plan_own_counters(struct codegen *cg)
 {
 	static const struct plan_counter own[ETR_OWN_COUNTERS] = {
-		[ETR_LOST_EVENTS] = { .text = "events were lost: the ring was full",
+		[ETR_LOST_EVENTS] = { .text = "[event was|events were] lost: the ring was full",
 				      .cure = "raise perf_rb_pages" },
-		[ETR_LOST_TIMELINE] = { .text = "timeline events were lost: the ring was full",
+		[ETR_LOST_TIMELINE] = { .text = "timeline [event was|events were] lost: the ring "
+						"was full",
 					.cure = "raise perf_rb_pages" },
-		[ETR_LOST_SCRATCH] = { .text = "probe hits were skipped: too many ran at once",
+		[ETR_LOST_SCRATCH] = { .text = "probe [hit was|hits were] skipped: too many ran at "
+					       "once",
 				       .cure = "lower max_strlen" },
-		[ETR_LOST_READS] = { .text = "reads of memory failed and gave zeros",
+		[ETR_LOST_READS] = { .text = "[read|reads] of memory failed and gave zeros",
 				     .cure = "-k shows where" },
-		[ETR_LOST_STRINGS] = { .text = "strings were cut", .cure = "raise max_strlen" },
-		[ETR_LOST_STACKS] = { .text = "stacks were lost: their map was full",
+		[ETR_LOST_STRINGS] = { .text = "[string was|strings were] cut",
+				       .cure = "raise max_strlen" },
+		[ETR_LOST_STACKS] = { .text = "[stack was|stacks were] lost: the map of stacks was "
+					      "full",
 				      .cure = "raise max_map_keys" },
-		[ETR_LOST_CALLS] = { .text = "calls were not traced: too many were open at once",
+		[ETR_LOST_CALLS] = { .text = "[call was|calls were] not traced: too many were open "
+					     "at once",
 				     .cure = "raise max_map_keys" },
-		[ETR_LOST_FORKS] = { .text = "new processes got no probes in libraries: the ring "
+		[ETR_LOST_FORKS] = { .text = "new [process|processes] got no probes in libraries: "
+					     "the ring "
 					     "was full",
 				     .cure = "raise perf_rb_pages" },
 	};

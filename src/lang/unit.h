@@ -28,9 +28,11 @@ struct map {
 	struct map_shape shape;
 	struct map_shape stored; /* what this pass of the checker has seen */
 	bool is_used;
-	bool is_assigned;  /* by more than ++, --, += and -= */
-	bool is_read;	   /* by a probe, so one copy serves all CPUs */
-	bool needs_keys;   /* they are looked for, counted, deleted, or kept by zero() */
+	bool is_assigned;	      /* by more than ++, --, += and -= */
+	bool is_read;		      /* by a probe, so one copy serves all CPUs */
+	bool needs_keys;	      /* they are looked for, counted, deleted, or kept by zero() */
+	const struct handler *writer; /* the last that stores to it */
+	bool is_contended; /* another stores to it too, or one clears it while probes run */
 	bool has_reset;	   /* printed and reset while probes run, so it has two generations */
 	bool lru, percpu;  /* as declared */
 	uint64_t capacity; /* as declared, or 0 */

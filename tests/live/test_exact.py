@@ -100,6 +100,24 @@ def test_losses_are_told_even_without_warnings(contend):
     assert told(result, "max_strlen") == 100
 
 
+def test_a_single_loss_is_told_in_the_singular(etr):
+    assert etr.run("-q", "-e", "BEGIN { _ = *(int8 *)8; }").stderr == \
+        "1 read of memory failed and gave zeros; -k shows where\n"
+
+
+def test_a_tracepoint_counts_exactly_on_every_cpu(etr, program, spawn):
+    """With one writer that cannot interrupt itself, the count needs no atomic instruction."""
+    program("burst.c", "-O2")
+    calls = CALLS * 10
+    bursts = [spawn("./burst", calls) for _ in range(THREADS)]
+    ours = " || ".join(f"pid == {burst.pid}" for burst in bursts)
+    tracer = etr.start("-e", f"t:syscalls:sys_enter_fremovexattr /{ours}/ {{ @ = count(); }}")
+    for burst in bursts:
+        print(file=burst.stdin, flush=True)
+    assert [burst.wait() for burst in bursts] == [0] * THREADS
+    assert tracer.stop().maps == {"@": str(THREADS * calls)}
+
+
 def test_printed_and_lost_events_add_up(etr):
     count = 20000 if IN_GUEST else 1000000
     result = etr.run("-q", "-e", f"""
