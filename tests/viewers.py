@@ -10,6 +10,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -53,25 +54,20 @@ def serve(site: Path, results: queue.Queue[Any]) -> ThreadingHTTPServer:
     return server
 
 
-def read_with(viewer: str, trace: Path) -> Any:
-    """The threads that `devtools` or `speedscope` shows.
-
-    Each has a `name`, and `calls` in the order that they began: [name, depth, start, end].
-    """
+def visit(page: str, lay_out: Callable[[Path], None]) -> Any:
+    """Opens @page of the site that @lay_out makes, and returns the list that the page posts."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         pytest.skip("chromium is not installed")
-    if not MODULES.exists():
-        pytest.skip("run tests/fetch to get the viewers")
 
     results: queue.Queue[Any] = queue.Queue()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         site = Path(folder)
-        lay_out_site(site, trace)
+        lay_out(site)
         with serve(site, results) as server:
             command = [chromium, *FLAGS, *["--no-sandbox"] * (os.geteuid() == 0),
                        f"--user-data-dir={site / 'profile'}",
-                       f"http://127.0.0.1:{server.server_port}/{viewer}.html#profileURL=trace.json"]
+                       f"http://127.0.0.1:{server.server_port}/{page}"]
             browser = subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True)
             try:
                 result = results.get(timeout=harness.TIMEOUT)
@@ -81,3 +77,23 @@ def read_with(viewer: str, trace: Path) -> Any:
                 server.shutdown()
     assert isinstance(result, list), result["error"]
     return result
+
+
+def read_with(viewer: str, trace: Path) -> Any:
+    """The threads that `devtools` or `speedscope` shows.
+
+    Each has a `name`, and `calls` in the order that they began: [name, depth, start, end].
+    """
+    if not MODULES.exists():
+        pytest.skip("run tests/fetch to get the viewers")
+    return visit(f"{viewer}.html#profileURL=trace.json", lambda site: lay_out_site(site, trace))
+
+
+def use_flame_graph(graph: Path, steps: list[list[str]]) -> Any:
+    """Takes steps such as ["click", NAME] in a flame graph, and returns its state after each."""
+    def lay_out(site: Path) -> None:
+        (site / "flame.html").symlink_to(PAGES / "flame.html")
+        (site / "flame.svg").symlink_to(graph)
+        (site / "steps.json").write_text(json.dumps(steps))
+
+    return visit("flame.html", lay_out)

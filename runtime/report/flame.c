@@ -12,8 +12,8 @@
 extern const char flame_style[], flame_script[];
 
 enum {
-	HEADER = 84,
-	FOOTER = 34,
+	HEADER = 88,
+	FOOTER = 12,
 	ROW = 20,
 	NARROWEST = 10000, /* a frame is drawn if it has one part in so many of the whole */
 	LABELLED = 60,	   /* and its label shows at first if it has one in so many */
@@ -141,18 +141,15 @@ static void add_title(struct strbuf *out, const char *title)
 	strbuf_free(&shown);
 }
 
-static void add_header(const struct flame *flame, size_t height)
+static void add_header(const struct flame *flame)
 {
 	const char *title = flame->tree->title ? flame->tree->title : "Flame graph";
 	struct strbuf *out = &flame->sink->buf;
 
 	strbuf_printf(out,
-		      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-		      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%zu\">\n"
-		      "<style>\n%s</style>\n"
-		      "<rect id=\"paper\" width=\"100%%\" height=\"100%%\"/>\n"
+		      "<g id=\"header\"><rect class=\"paper\" width=\"100%%\" height=\"%d\"/>\n"
 		      "<svg x=\"1%%\" width=\"70%%\"><text id=\"title\" y=\"30\">",
-		      height, flame_style);
+		      HEADER - 4);
 	add_title(out, title);
 	strbuf_puts(out, "</text><text class=\"note\" y=\"52\">");
 	add_weight(flame, flame->tree->root.total);
@@ -165,13 +162,13 @@ static void add_header(const struct flame *flame, size_t height)
 		    "<foreignObject x=\"74%\" y=\"10\" width=\"25%\" height=\"32\">"
 		    "<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" "
 		    "placeholder=\"Search (press /)\"/></foreignObject>\n"
-		    "<text id=\"matched\" class=\"note\" x=\"99%\" y=\"58\"/>\n");
+		    "<text id=\"matched\" x=\"99%\" y=\"56\"/>\n"
+		    "<text id=\"details\" x=\"1%\" y=\"74\"/></g>\n");
 }
 
 void flame_draw(struct sink *sink, const struct stack_tree *tree)
 {
 	struct flame flame = { .sink = sink, .tree = tree };
-	size_t bottom;
 
 	vec_each(node, &tree->nodes) {
 		if (is_drawn(&flame, *node))
@@ -179,12 +176,15 @@ void flame_draw(struct sink *sink, const struct stack_tree *tree)
 		else
 			flame.left_out += (*node)->total > 0;
 	}
-	bottom = HEADER + (flame.depth + 1) * ROW;
-	add_header(&flame, bottom + FOOTER);
-	strbuf_puts(&sink->buf, "<svg id=\"frames\" x=\"1%\" width=\"98%\">\n");
-	add_frames(&flame);
 	strbuf_printf(&sink->buf,
-		      "</svg>\n<text id=\"details\" class=\"note\" x=\"1%%\" y=\"%zu\"/>\n"
-		      "<script><![CDATA[\n%s]]></script>\n</svg>\n",
-		      bottom + 22, flame_script);
+		      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%zu\">\n"
+		      "<style>\n%s</style>\n"
+		      "<rect class=\"paper\" width=\"100%%\" height=\"100%%\"/>\n"
+		      "<svg id=\"frames\" x=\"1%%\" width=\"98%%\">\n",
+		      HEADER + (flame.depth + 1) * ROW + FOOTER, flame_style);
+	add_frames(&flame);
+	strbuf_puts(&sink->buf, "</svg>\n");
+	add_header(&flame);
+	strbuf_printf(&sink->buf, "<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_script);
 }

@@ -1,9 +1,12 @@
 // Zoom, search and the line of details of a flame graph. Names are only ever read as text.
 "use strict";
-const [area, search, matched, details] =
-  ["frames", "search", "matched", "details"].map(id => document.getElementById(id));
+const [area, header, search, matched, details] =
+  ["frames", "header", "search", "matched", "details"].map(id => document.getElementById(id));
 const HINT = "Click a frame to zoom in. Esc goes back to all.";
-const LABEL_PIXELS = 24;
+const LABEL_PIXELS = 28, PADDING = 8;
+const ruler = new OffscreenCanvas(1, 1).getContext("2d");
+
+ruler.font = getComputedStyle(details).font;
 
 // Each comes after its caller, and the root has the greatest y.
 const boxes = Array.from(area.children, node => ({
@@ -15,6 +18,17 @@ const boxes = Array.from(area.children, node => ({
 }));
 const boxOf = new Map(boxes.map(box => [box.node, box]));
 let zoomed = boxes[0];
+
+function fitted(name, pixels) {
+  const width = text => ruler.measureText(text).width;
+  let length = Math.floor(name.length * pixels / width(name));
+
+  if (length >= name.length)
+    return name;
+  while (length > 1 && width(`${name.slice(0, length)}\u2026`) > pixels)
+    length--;
+  return `${name.slice(0, length)}\u2026`;
+}
 
 function zoom(top) {
   const pixels = area.width.baseVal.value;
@@ -29,6 +43,8 @@ function zoom(top) {
       continue;
     box.node.classList.toggle("caller", box.y > top.y);
     box.node.classList.toggle("narrow", share * pixels < LABEL_PIXELS);
+    if (share * pixels >= LABEL_PIXELS)
+      box.node.querySelector("text").textContent = fitted(box.name, share * pixels - PADDING);
     box.node.setAttribute("x", `${100 * (from - top.start) / top.weight}%`);
     box.node.setAttribute("width", `${100 * share}%`);
   }
@@ -86,6 +102,11 @@ if (boxes.length) {
   search.addEventListener("input", find);
   addEventListener("keydown", press);
   addEventListener("resize", () => zoom(zoomed));
-  addEventListener("load", () => zoom(zoomed));
+  // A tall graph opens at its root, with the header kept in sight.
+  addEventListener("scroll", () => header.setAttribute("transform", `translate(0 ${scrollY})`));
+  addEventListener("load", () => {
+    zoom(zoomed);
+    scrollTo(0, document.documentElement.height.baseVal.value);
+  });
   describe(null);
 }

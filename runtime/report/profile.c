@@ -2,6 +2,8 @@
  */
 #include "report/profile.h"
 
+#include <inttypes.h>
+
 #include "base/log.h"
 #include "output/entries.h"
 
@@ -70,27 +72,38 @@ static struct stack_node *add_frame(struct profile *profile, struct stack_node *
 	return tree_child(&profile->tree, parent, &(struct trace_label){ name, category, 0 });
 }
 
-/* The printer writes a frame a line, innermost first, as `name+offset`. */
-static struct stack_node *add_stack(struct profile *profile, struct stack_node *node,
-				    struct operand stack)
+/* The addresses of a file without symbols are one frame, or each would be a sliver of its own. */
+static const char *frame_name(struct profile *profile, uint32_t pid, uint64_t frame)
 {
-	struct type named = *stack.type;
-	char *text, *line;
+	const struct name_hooks *names = profile->printer->names;
+	struct address_name name = { 0 };
+	const char *file;
 
-	named.stack_mode = STACK_BPFTRACE;
+	names->name_address(names->context, pid, frame, &name);
+	if (name.symbol)
+		return name.symbol;
 	profile->text.len = 0;
-	printer_value_text(profile->printer, &profile->text, &named, stack.data);
-	text = strbuf_text(&profile->text);
-	for (size_t len = profile->text.len; (line = memrchr(text, '\n', len)); len = line - text) {
-		char *name = line + 1 + strspn(line + 1, " "), *offset = strrchr(name, '+');
-
-		if (offset && offset[1] && !offset[1 + strspn(offset + 1, "0123456789")])
-			*offset = '\0';
-		if (*name)
-			node = add_frame(profile, node, name,
-					 named.kind == TYPE_KSTACK ? "kernel" : NULL);
-		*line = '\0';
+	if (name.file) {
+		file = basename(name.file);
+		strbuf_printf(&profile->text, *file == '[' ? "%s" : "[%s]", file);
+	} else {
+		strbuf_printf(&profile->text, "0x%" PRIx64, name.address ? name.address : frame);
 	}
+	return strbuf_text(&profile->text);
+}
+
+static struct stack_node *add_stack(struct profile *profile, struct stack_node *node,
+				    struct operand value)
+{
+	const struct name_hooks *names = profile->printer->names;
+	const char *category = value.type->kind == TYPE_KSTACK ? "kernel" : NULL;
+	const struct etr_stack *stack = value.data;
+	const uint64_t *frames = NULL;
+	size_t count = stack->id ? names->read_stack(names->context, stack, &frames) : 0;
+
+	while (count--)
+		node = add_frame(profile, node, frame_name(profile, stack->pid, frames[count]),
+				 category);
 	return node;
 }
 

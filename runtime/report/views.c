@@ -11,10 +11,14 @@ static struct trace_consumer *json_open(struct sink *sink, const struct view_opt
 }
 
 const struct view views[] = {
-	{ "json", ".json", .open = json_open },	   { "complete", NULL, .open = complete_open },
-	{ "graph", NULL, .open = graph_open },	   { "calls", NULL, .open = calls_open },
-	{ "summary", NULL, .open = summary_open }, { "folded", ".folded", .draw = folded_draw },
-	{ "flame", ".svg", .draw = flame_draw },   { 0 },
+	{ "json", ".json", .open = json_open, .shows_cpus = true },
+	{ "complete", NULL, .open = complete_open, .shows_cpus = true },
+	{ "graph", NULL, .open = graph_open },
+	{ "calls", NULL, .open = calls_open },
+	{ "summary", NULL, .open = summary_open },
+	{ "folded", ".folded", .draw = folded_draw },
+	{ "flame", ".svg", .draw = flame_draw },
+	{ 0 },
 };
 
 const struct view *view_named(const char *name)
@@ -50,52 +54,51 @@ void view_draw(struct sink *sink, const struct view_options *options, const stru
 	sink_flush(sink);
 }
 
-struct compressed_view {
+/* What the events pass through on their way to any view. */
+struct front {
 	struct trace_consumer consumer, *view;
-	struct gzip *gzip;
+	struct gzip *gzip; /* or NULL */
+	bool shows_cpus;
 };
 
-static void compressed_event(struct trace_consumer *consumer, const struct trace_event *event)
+static void front_event(struct trace_consumer *consumer, const struct trace_event *event)
 {
-	struct trace_consumer *view = ((struct compressed_view *)consumer)->view;
+	const struct front *front = (struct front *)consumer;
 
-	view->event(view, event);
+	if (front->shows_cpus || !trace_event_is_of_cpu(event))
+		front->view->event(front->view, event);
 }
 
-static void compressed_finish(struct trace_consumer *consumer, const struct trace_totals *totals)
+static void front_finish(struct trace_consumer *consumer, const struct trace_totals *totals)
 {
-	struct compressed_view *compressed = (struct compressed_view *)consumer;
+	const struct front *front = (struct front *)consumer;
 
-	compressed->view->finish(compressed->view, totals);
-	gzip_finish(compressed->gzip);
+	front->view->finish(front->view, totals);
+	if (front->gzip)
+		gzip_finish(front->gzip);
 }
 
-static void compressed_free(struct trace_consumer *consumer)
+static void front_free(struct trace_consumer *consumer)
 {
-	struct compressed_view *compressed = (struct compressed_view *)consumer;
+	struct front *front = (struct front *)consumer;
 
-	compressed->view->free(compressed->view);
-	gzip_free(compressed->gzip);
-	free(compressed);
-}
-
-static struct trace_consumer *open_plain(struct sink *sink, const struct view_options *options)
-{
-	const struct view *view = options->view;
-
-	return view->open ? view->open(sink, options) : tree_builder_new(sink, view->draw);
+	front->view->free(front->view);
+	if (front->gzip)
+		gzip_free(front->gzip);
+	free(front);
 }
 
 struct trace_consumer *view_open(struct sink *sink, const struct view_options *options)
 {
-	if (!options->gzip)
-		return open_plain(sink, options);
+	const struct view *view = options->view;
+	struct front *front = xzalloc(sizeof(*front));
 
-	struct compressed_view *compressed = xzalloc(sizeof(*compressed));
-
-	compressed->consumer =
-		(struct trace_consumer){ compressed_event, compressed_finish, compressed_free };
-	compressed->gzip = gzip_open(sink);
-	compressed->view = open_plain(gzip_input(compressed->gzip), options);
-	return &compressed->consumer;
+	front->consumer = (struct trace_consumer){ front_event, front_finish, front_free };
+	front->shows_cpus = view->shows_cpus;
+	if (options->gzip) {
+		front->gzip = gzip_open(sink);
+		sink = gzip_input(front->gzip);
+	}
+	front->view = view->open ? view->open(sink, options) : tree_builder_new(sink, view->draw);
+	return &front->consumer;
 }

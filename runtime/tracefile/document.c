@@ -239,7 +239,7 @@ static void step_at_start(struct document *document)
 	if (!document->is_object && !json_take(json, '['))
 		json_fail(json, "expected `{` or `[`: this is not Trace Event JSON");
 	json->depth = 1;
-	document->has_events = !document->is_object;
+	document->has_events = !document->is_object && !json->fault;
 	document->place = document->is_object ? AT_FIRST_MEMBER : AT_FIRST_EVENT;
 }
 

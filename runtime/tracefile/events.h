@@ -10,6 +10,10 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "records.h"
+
+/* In a merge, an id that an earlier file has used grows by this, so that its last digits stay. */
+#define TRACE_ID_STEP 100000000U
 
 enum trace_kind {
 	TRACE_BEGIN,
@@ -45,6 +49,11 @@ struct trace_event {
 static inline bool trace_event_is_name(const struct trace_event *event)
 {
 	return event->kind == TRACE_THREAD_NAME || event->kind == TRACE_PROCESS_NAME;
+}
+
+static inline bool trace_event_is_of_cpu(const struct trace_event *event)
+{
+	return event->pid % TRACE_ID_STEP == ETR_CPU_TIDS;
 }
 
 /* An instant in which etr speaks of the trace itself, as for a gap. No filter drops one. */

@@ -167,7 +167,7 @@ struct json_value json_find(const struct json_value *object, const char *key)
 			if (json_is(&name, key))
 				return value;
 	}
-	return (struct json_value){ JSON_ABSENT };
+	return (struct json_value){ .kind = JSON_ABSENT };
 }
 
 /* What values mean */

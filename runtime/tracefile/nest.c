@@ -50,14 +50,21 @@ static void close_past_slices(struct nest *nest, struct thread *thread, uint64_t
 	}
 }
 
-/* As in Perfetto, an E with a name needs a B of that name. Returns its depth, or 0. */
+/* As in Perfetto, an E ends only a B of its name and category, as far as it gives them. */
+static bool ends(const struct trace_label *end, const struct trace_label *begin)
+{
+	return end->key == begin->key || ((!*end->name || text_is(end->name, begin->name)) &&
+					  (!end->category || !*end->category || !begin->category ||
+					   text_is(end->category, begin->category)));
+}
+
+/* Returns its depth, or 0. */
 static size_t find_beginning(const struct thread *thread, const struct trace_label *label)
 {
 	for (size_t depth = thread->open.n; depth && thread->open.n - depth < MAX_SEARCH; depth--) {
 		const struct slice *slice = &thread->open.v[depth - 1];
 
-		if (slice->end == ITEM_OPEN && (slice->label.key == label->key || !*label->name ||
-						text_is(slice->label.name, label->name)))
+		if (slice->end == ITEM_OPEN && ends(label, &slice->label))
 			return depth;
 	}
 	return 0;

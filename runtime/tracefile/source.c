@@ -4,9 +4,7 @@
 #include "base/text.h"
 
 /* Ids that are no 32-bit numbers, and tracks of asynchronous events, are numbered from here. */
-#define FIRST_MADE_UP_ID (1U << 24)
-/* An id that an earlier file has used grows by this, so that its last digits stay. */
-#define ID_STEP 100000000U
+#define FIRST_MADE_UP_ID (1U << 25)
 #define ESTIMATED "\"estimated\":true"
 
 enum {
@@ -78,17 +76,6 @@ static bool is_async(char phase)
 	return phase == 'b' || phase == 'e' || phase == 'n' || phase == 'S' || phase == 'F';
 }
 
-/* The id for what the scratch buffer spells. */
-static uint32_t made_up_id(struct source *source)
-{
-	const struct strbuf *spelling = &source->catalogue->scratch;
-	void **slot = hash_slot(&source->made_up_ids, spelling->data, spelling->len);
-
-	if (!*slot)
-		*slot = (void *)(FIRST_MADE_UP_ID + source->made_up_ids.count);
-	return (uintptr_t)*slot;
-}
-
 static bool read_id(const struct json_value *value, uint32_t *id)
 {
 	int64_t number;
@@ -101,36 +88,61 @@ static bool read_id(const struct json_value *value, uint32_t *id)
 	return true;
 }
 
-static uint32_t id_for(struct source *source, uint32_t pid, const struct json_value *first,
-		       const struct json_value *second)
+struct ids {
+	uint32_t pid, tid;
+};
+
+/* The made-up tid for @name and @more among those of process @scope. It stays in its first @pid. */
+static struct ids make_up(struct source *source, uint32_t scope, uint32_t pid,
+			  const struct json_value *name, const struct json_value *more)
 {
 	struct strbuf *spelling = &source->catalogue->scratch;
+	void **slot;
 
 	spelling->len = 0;
-	strbuf_add(spelling, &pid, sizeof(pid));
-	add_spelling(spelling, first);
-	if (second)
-		add_spelling(spelling, second);
-	return made_up_id(source);
+	strbuf_add(spelling, &scope, sizeof(scope));
+	add_spelling(spelling, name);
+	if (more)
+		add_spelling(spelling, more);
+	slot = hash_slot(&source->made_up_ids, spelling->data, spelling->len);
+	if (!*slot) {
+		const struct ids ids = { pid, FIRST_MADE_UP_ID + source->made_up_ids.count };
+
+		*slot = arena_copy(&source->catalogue->arena, &ids, sizeof(ids));
+	}
+	return *(struct ids *)*slot;
+}
+
+/* An id holds across processes, unless it is written as {"local": ID}. */
+static struct ids async_ids(struct source *source, const struct raw_event *raw, uint32_t pid)
+{
+	struct json_value local = json_find(&raw->id, "local"),
+			  global = json_find(&raw->id, "global");
+
+	if (local.kind)
+		return make_up(source, pid, pid, &raw->category, &local);
+	return make_up(source, UINT32_MAX, pid, &raw->category, global.kind ? &global : &raw->id);
 }
 
 /* Without a tid an event is on the main thread. Asynchronous ones of one id have a thread. */
 static struct thread *thread_of(struct source *source, const struct raw_event *raw)
 {
-	struct trace_event ids = { 0 };
+	struct ids ids = { 0 };
 	bool has_plain_pid = read_id(&raw->pid, &ids.pid), has_plain_tid;
 	size_t known = source->threads.states.count;
 	struct thread *thread;
 
 	if (!has_plain_pid)
-		ids.pid = id_for(source, 0, &raw->pid, NULL);
+		ids.pid = make_up(source, UINT32_MAX, 0, &raw->pid, NULL).tid;
 	ids.tid = ids.pid;
 	has_plain_tid = read_id(&raw->tid, &ids.tid);
 	if (is_async(raw->phase))
-		ids.tid = id_for(source, ids.pid, &raw->category, &raw->id);
+		ids = async_ids(source, raw, ids.pid);
 	else if (!has_plain_tid)
-		ids.tid = id_for(source, ids.pid, &raw->tid, NULL);
-	thread = thread_table_get(&source->threads, &ids, sizeof(*thread));
+		ids = make_up(source, ids.pid, ids.pid, &raw->tid, NULL);
+	thread = thread_table_get(&source->threads,
+				  &(struct trace_event){ .pid = ids.pid, .tid = ids.tid },
+				  sizeof(*thread));
 	if (source->threads.states.count == known)
 		return thread;
 
@@ -153,9 +165,9 @@ static void renumber(struct source *source, struct hash *numbers, uint32_t *id)
 		uint32_t spare = *id;
 
 		while (hash_get(&catalogue->ids, &spare, sizeof(spare)))
-			spare = spare <= UINT32_MAX - ID_STEP ? spare + ID_STEP
-							      : spare % ID_STEP + 1;
-		source->is_renumbered |= spare != *id && *id && *id < FIRST_MADE_UP_ID;
+			spare = spare <= UINT32_MAX - TRACE_ID_STEP ? spare + TRACE_ID_STEP
+								    : spare % TRACE_ID_STEP + 1;
+		source->is_renumbered |= spare != *id && *id && *id < ETR_CPU_TIDS;
 		*number = arena_copy(&catalogue->arena, &spare, sizeof(spare));
 		*hash_slot(&catalogue->ids, &spare, sizeof(spare)) = *number;
 	}

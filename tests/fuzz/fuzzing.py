@@ -5,6 +5,7 @@ The build under test is $ETR_BUILD, configured with --enable-fuzzers.
 """
 
 import ast
+import gzip
 import os
 import re
 import subprocess
@@ -60,12 +61,19 @@ def machine_code() -> Iterator[bytes]:
                 yield bytes([sizes[0], sizes[1], 0]) + image[run[0]:run[-1]]
 
 
+def saved_traces() -> Iterator[bytes]:
+    for file in sorted((ROOT / "tests" / "saved").glob("*.json")):
+        yield file.read_bytes()
+        yield gzip.compress(file.read_bytes(), mtime=0)
+
+
 # What each target starts from, beside the files in inputs/NAME.
 SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "script": scripts,
     "preamble": c_texts,
     "elf": elf_files,
     "sites": machine_code,
+    "report": saved_traces,
 }
 
 
