@@ -26,7 +26,7 @@ CACHE = Path(os.environ.get("ETR_PROGRAM_CACHE", BUILD / "tests" / "cache")).res
 IN_GUEST = bool(os.environ.get("ETR_GUEST"))
 # Seconds after which a test is taken to hang.
 TIMEOUT = 600 if IN_GUEST else 120
-# Seconds between looks at a condition. In a guest, a look takes milliseconds from what it waits for.
+# Seconds between looks at a condition. In a guest, each slows down what it waits for.
 POLL = 0.05 if IN_GUEST else 0.005
 
 SANITIZER_STATUS = 86

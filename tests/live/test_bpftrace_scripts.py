@@ -45,10 +45,13 @@ def test_a_tool_attaches_wherever_bpftrace_can(etr, start_bpftrace, name):
         subprocess.run(["/run/modprobe", MODULES[name]], check=True)
     result = etr.run("--dry-run", TOOLS / f"{name}.bt", status=None)
     if result.status:
+        # Where none of a block's functions exists, bpftrace warns and runs without the block.
+        errors = re.findall(r"ERROR: (.*)", result.stderr)
+        absent = re.findall(r"ERROR: no kernel function matches (\w+)", result.stderr)
         peer = start_bpftrace(TOOLS / f"{name}.bt")
-        refused = peer.process.poll() or "could not attach" in peer.stderr
-        assert refused, result.stderr
-        assert re.search(r"no kernel function matches|has no (field|member)", result.stderr)
+        skipped = re.findall(r"could not attach probe kprobe:(\w+)", peer.stderr)
+        assert errors
+        assert peer.process.poll() or (len(absent) == len(errors) and {*absent} <= {*skipped})
     else:
         assert harness.ATTACHED.search(result.stderr)
 

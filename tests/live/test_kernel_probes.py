@@ -222,14 +222,16 @@ def test_an_iterator_visits_each_object_once(etr, holder, kind, condition, count
 
 def test_an_iterator_waits_for_its_output(etr, holder):
     script = r"""iter:task_file /ctx->task->tgid == $1 && ctx->fd >= 100/ {
-                     printf("%d %s\n", ctx->fd, str(ctx->file->f_path.dentry->d_name.name, 64)); }"""
+        printf("%d %s\n", ctx->fd, str(ctx->file->f_path.dentry->d_name.name, 64));
+    }"""
     result = etr.run("-e", script, holder.pid, env={"ETR_PERF_RB_PAGES": "1"})
     assert result.lines == [f"{fd} many" for fd in range(100, 900)]
 
 
 def test_a_pinned_iterator_prints_whenever_it_is_read(etr, holder, tmp_path):
     script = r"""iter:task_file:%s/files /ctx->task->tgid == $1 && ctx->fd / 10 == 2/ {
-        printf("→ %%-5s|%%6.2s|%%03d %%x %%ld %%c%%%%\n", ctx->task->comm, "held", ctx->fd, -1, -1, 65);
+        printf("→ %%-5s|%%6.2s|%%03d %%x %%ld %%c%%%%\n",
+               ctx->task->comm, "held", ctx->fd, -1, -1, 65);
     }""" % tmp_path
     # The file system of the pinned file ends with the shell's namespace.
     shell = f'mount -t bpf bpf {tmp_path} && "$@" && cat {tmp_path}/files {tmp_path}/files'

@@ -2,7 +2,9 @@
  * Known amounts of work for the kernel: `kernel_work JOB...`. While a job runs, and at no other
  * time, the thread is named `job`, so that a probe can leave out the program's start and end.
  */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <signal.h>
