@@ -13,7 +13,7 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE docs .ci .gitignore
 
-dist_man_MANS = man/etr.1 man/etr-lang.7
+dist_man_MANS = man/etr.1 man/etr-lang.7 man/etr-tools.7
 
 dist_doc_DATA = README.md
 
@@ -33,5 +33,6 @@ include grammar/local.am
 include src/local.am
 include bpf/local.am
 include scripts/local.am
+include completion/local.am
 include tests/local.am
 include packaging/local.am

@@ -28,6 +28,21 @@ static const struct type *check_branch(struct checker *ck, const struct node *no
 	return branch->type;
 }
 
+/* An `if comptime` is a constant where the branch that it keeps is nothing else. */
+static const struct type *check_chosen(struct checker *ck, struct node *node, struct node *branch)
+{
+	const struct type *type = check_branch(ck, node, branch);
+
+	if (branch && branch->kind == NODE_BLOCK && branch->has_value && branch->kids.n == 1)
+		branch = kid(branch, 0);
+	if (branch && branch->is_const && !node->is_unused) {
+		node->is_const = true;
+		node->value = branch->value;
+		node->text = branch->text;
+	}
+	return type;
+}
+
 const struct type *check_if(struct checker *ck, struct node *node)
 {
 	struct node *condition = kid(node, 0);
@@ -35,7 +50,7 @@ const struct type *check_if(struct checker *ck, struct node *node)
 	check_condition(ck, condition);
 	if (condition->kind == NODE_COMPTIME)
 		return condition->is_const
-			       ? check_branch(ck, node, kid(node, condition->value ? 1 : 2))
+			       ? check_chosen(ck, node, kid(node, condition->value ? 1 : 2))
 			       : condition->type;
 
 	const struct type *yes = check_branch(ck, node, kid(node, 1));

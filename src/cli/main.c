@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "base/text.h"
+#include "cli/complete.h"
 #include "cli/report.h"
 #include "cli/script.h"
 #include "cli/tools.h"
@@ -46,7 +48,10 @@ int main(int argc, char **argv)
 	struct options options = { 0 };
 	int status = STATUS_FAILED;
 
-	if (options_parse(&options, argc, argv)) {
+	if (argc > 1 && text_is(argv[1], "--complete")) {
+		complete_words(argv + 2, argc - 2);
+		status = STATUS_OK;
+	} else if (options_parse(&options, argc, argv)) {
 		log_configure(options.log);
 		status = dispatch(&options);
 	}

@@ -30,6 +30,8 @@ struct row {
 	size_t flag, text;
 	enum mode mode;
 	const char *refusal;
+
+	const char *choices; /* the values to complete, separated by spaces */
 };
 
 #define FLAG(field) .flag = offsetof(struct options, field)
@@ -265,7 +267,7 @@ static const struct row rows[] = {
 	{ NULL, 0, "overhead", "PERCENT", "drop the hottest functions to cost no more than this",
 	  .apply = set_overhead },
 	{ NULL, 0, "returns", "HOW", "catch returns by: auto, kernel or sites",
-	  .apply = set_returns },
+	  .apply = set_returns, .choices = "auto kernel sites" },
 	{ NULL, 0, "sched", NULL, "add the time that traced threads spend off the CPU",
 	  FLAG(compile.sched) },
 	{ NULL, 0, "debuginfo", "DIRS", "look for debug files in DIRS, separated by `:`",
@@ -293,10 +295,12 @@ static const struct row rows[] = {
 	{ "Output", 'o', "output", "FILE", "write the trace, or else the script's output, to FILE",
 	  USE_BOTH, TEXT(tracer.output) },
 	{ NULL, 'f', NULL, "FORMAT", "text, json, complete, graph, calls, summary, folded, flame",
-	  USE_BOTH, .apply = set_format },
+	  USE_BOTH, .apply = set_format,
+	  .choices = "text json complete graph calls summary folded flame" },
 	{ NULL, 0, "sort", "COLUMN", "of summary: total, self, calls, mean, p99, max, name",
-	  USE_BOTH, .apply = set_sort },
-	{ NULL, 'B', NULL, "MODE", "buffering: line, full or none", .apply = set_buffering },
+	  USE_BOTH, .apply = set_sort, .choices = "total self calls mean p99 max name" },
+	{ NULL, 'B', NULL, "MODE", "buffering: line, full or none", .apply = set_buffering,
+	  .choices = "line full none" },
 	{ NULL, 'q', "quiet", NULL, "no status lines", USE_BOTH, FLAG(log.quiet) },
 	{ NULL, 'v', "verbose", NULL, "details: skipped functions, the verifier's log", USE_BOTH,
 	  FLAG(log.verbose) },
@@ -309,7 +313,8 @@ static const struct row rows[] = {
 	{ NULL, 0, "check", NULL, "compile the script, and load nothing", .mode = MODE_CHECK },
 	{ NULL, 0, "dry-run", NULL, "attach, then stop", FLAG(tracer.dry_run) },
 	{ NULL, 0, "test", NULL, "run the script's test probes", FLAG(compile.run_tests) },
-	{ NULL, 'd', NULL, "STAGE", "print ast, ir, ir-opt or asm", .apply = add_dump },
+	{ NULL, 'd', NULL, "STAGE", "print ast, ir, ir-opt or asm", .apply = add_dump,
+	  .choices = "ast ir ir-opt asm" },
 	{ NULL, 0, "info", NULL, "show what the kernel offers", .mode = MODE_INFO },
 	{ NULL, 'h', "help", NULL, "show this help", .mode = MODE_HELP },
 	{ NULL, 'V', "version", NULL, "show the version", .mode = MODE_VERSION },
@@ -349,6 +354,22 @@ void options_print_help(FILE *out)
 	      "  etr -e 'tracepoint:raw_syscalls:sys_enter { @[comm] = count(); }'\n"
 	      "\nThe manual pages are etr(1), etr-lang(7) and etr-tools(7).\n",
 	      out);
+}
+
+bool options_describe(size_t index, struct option_info *out)
+{
+	const struct row *row = &rows[index];
+
+	if (index >= ARRAY_SIZE(rows) || !row->help)
+		return false;
+	*out = (struct option_info){ .letter = row->letter,
+				     .name = row->name,
+				     .value = row->value,
+				     .help = row->help,
+				     .choices = row->choices,
+				     .in_run = row->use != USE_REPORT,
+				     .in_report = row->use != USE_LIVE };
+	return true;
 }
 
 static char *spell(struct arena *arena, const struct row *row)

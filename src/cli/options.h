@@ -37,3 +37,13 @@ struct options {
 bool options_parse(struct options *options, int argc, char **argv);
 void options_free(struct options *options);
 void options_print_help(FILE *out);
+
+/* One option of the help. @letter may be 0, and @name, @value and @choices NULL. */
+struct option_info {
+	char letter;
+	const char *name, *value, *help, *choices;
+	bool in_run, in_report;
+};
+
+/* False past the last. */
+bool options_describe(size_t index, struct option_info *out);

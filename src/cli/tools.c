@@ -47,13 +47,37 @@ static char *paragraph(struct arena *arena, const struct source *tool, const cha
 	return text;
 }
 
+const char *tools_summary(struct arena *arena, const struct source *tool)
+{
+	return paragraph(arena, tool, arena_format(arena, "%s: ", tool->name));
+}
+
+const char *tools_argument(struct arena *arena, const struct source *tool, size_t index)
+{
+	char *rest = strstr(paragraph(arena, tool, "Usage: "), "[options]");
+	const char *word = strsep(&rest, " ");
+
+	for (size_t i = 0; word && i <= index; i++)
+		word = strsep(&rest, " ");
+	return word;
+}
+
+void tools_list_options(const struct source *tool, const struct word_sink *sink)
+{
+	const char *help = "--help";
+	struct plan *plan = NULL;
+
+	compile_script(
+		&(struct compile_options){ .tool = tool, .sink = *sink, .named = { &help, 1, 1 } },
+		&plan);
+}
+
 static void list_tools(void)
 {
 	struct arena arena = { 0 };
 
 	for (const struct source *tool = bundled_tools; tool->name; tool++)
-		printf("%-15s %s\n", tool->name,
-		       paragraph(&arena, tool, arena_format(&arena, "%s: ", tool->name)));
+		printf("%-15s %s\n", tool->name, tools_summary(&arena, tool));
 	arena_free(&arena);
 }
 
@@ -83,21 +107,26 @@ int tools_show(const char *name)
 /* A word that a tool ignored would pass for one that it obeyed. */
 static bool check_words(struct options *options)
 {
-	const struct compile_options *compile = &options->compile;
-	const char *usage = paragraph(&options->arena, compile->tool, "Usage: ");
-	char *rest = arena_strdup(&options->arena, strchr(usage, ']') + 1);
-	size_t given = compile->positional.n, wanted = 0;
+	const struct source *tool = options->compile.tool;
+	struct arena *arena = &options->arena;
+	const char *usage = paragraph(arena, tool, "Usage: ");
+	size_t given = options->compile.positional.n;
+	const char *next = tools_argument(arena, tool, given);
+	const char *extra = given && !tools_argument(arena, tool, given - 1)
+				    ? vec_last(&options->compile.positional)
+				    : NULL;
+	const char *named = options->compile.named.n ? vec_last(&options->compile.named) : NULL;
 
-	for (const char *word; (word = strsep(&rest, " "));) {
-		if (*word && wanted++ >= given && *word != '[') {
-			log_error("%s needs %s; usage: %s", compile->tool->name, word, usage);
-			return false;
-		}
-	}
-	if (given > wanted)
-		log_error("%s has no use for `%s`; usage: %s", compile->tool->name,
-			  compile->positional.v[wanted], usage);
-	return given <= wanted;
+	if (next && *next != '[')
+		log_error("%s needs %s; usage: %s", tool->name, next, usage);
+	else if (extra && named && !strchr(named, '='))
+		log_error("%s has no use for `%s`; an option takes its value as %s=%s", tool->name,
+			  extra, named, extra);
+	else if (extra)
+		log_error("%s has no use for `%s`; usage: %s", tool->name, extra, usage);
+	else
+		return true;
+	return false;
 }
 
 static int show_help(struct options *options)

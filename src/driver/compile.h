@@ -4,8 +4,16 @@
 #include "lang/provider.h"
 #include "plan/trace_filters.h"
 
+/* Takes the words of a listing. @help may be empty. */
+struct word_sink {
+	void (*add)(void *context, const char *word, const char *help);
+	void *context;
+};
+
 struct compile_options {
-	const char *text;	      /* -e, or NULL to read @path */
+	struct word_sink
+		sink;	  /* if set, gets the probes of -l and the options of --help, unprinted */
+	const char *text; /* -e, or NULL to read @path */
 	const struct source *tool;    /* a bundled script, in place of either */
 	const char *path;	      /* `-` is standard input */
 	VEC(const char *) positional; /* $1, $2... */
@@ -38,3 +46,6 @@ enum compile_result compile_script(const struct compile_options *options, struct
  */
 enum compile_result compile_list(const struct compile_options *options, const char *pattern,
 				 bool verbose);
+
+/* Gives @sink each way that the attach point @typed could go on, as far as its next colon. */
+void compile_complete(const char *typed, const struct word_sink *sink);

@@ -59,7 +59,10 @@ static void list_point(struct listing *listing, const struct point *point, const
 		if (*printed)
 			continue;
 		*printed = listing;
-		puts(site->info.probe);
+		if (c->options->sink.add)
+			c->options->sink.add(c->options->sink.context, site->info.probe, "");
+		else
+			puts(site->info.probe);
 		if (listing->needs.named && site->signature)
 			print_arguments(c->unit.arena, site->signature);
 	}

@@ -76,6 +76,17 @@ static void print_options(struct compilation *c, script_options *all)
 	}
 }
 
+static void pass_options(struct compilation *c, const script_options *all)
+{
+	const struct word_sink *sink = &c->options->sink;
+
+	vec_each(option, all)
+		sink->add(sink->context,
+			  arena_format(c->unit.arena, "--%s%s", option->name,
+				       option->fallback ? "=" : ""),
+			  option->help);
+}
+
 static void refuse_unknown(struct compilation *c, const script_options *all, const char *word)
 {
 	const struct source *tool = c->options->tool;
@@ -109,7 +120,9 @@ bool script_options_check(struct compilation *c)
 	}
 	vec_each(word, &c->options->named)
 		wants_help |= text_is(*word, "--help") && !has_option(&all, "help");
-	if (wants_help)
+	if (wants_help && c->options->sink.add)
+		pass_options(c, &all);
+	else if (wants_help)
 		print_options(c, &all);
 	else if (!c->diags.errors)
 		vec_each(word, &c->options->named)

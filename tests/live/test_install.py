@@ -43,6 +43,9 @@ def test_install_and_uninstall(etr, program, tmp_path):
     pages = {f"share/man/man{page.suffix[1:]}/{page.name}" for page in ROOT.glob("man/*.[0-9]")}
     assert pages | {"bin/etr", "share/doc/etr/docs/architecture.md"} <= files_in(
         tmp_path / "root/opt")
+    scripts = {f"share/etr/tools/{name}" for name in files_in(ROOT / "scripts") if ".etr" in name}
+    assert scripts | {"share/bash-completion/completions/etr", "share/zsh/site-functions/_etr"} <= (
+        files_in(tmp_path / "root/opt"))
     assert_does_the_main_job(etr, program, tmp_path / "root/opt/bin/etr")
     make("uninstall", *where)
     assert files_in(tmp_path / "root") == set()

@@ -1,0 +1,172 @@
+/* Completion of a command line. The shells only split it into words and show the answers. */
+#include "cli/complete.h"
+
+#include "base/text.h"
+#include "cli/options.h"
+#include "cli/tools.h"
+#include "lang/bundle.h"
+
+struct line {
+	struct arena arena;
+	const char *typed;   /* the word at the cursor */
+	size_t lead;	     /* how much of it comes before what is being completed */
+	const char *subject; /* the first plain word before it, or NULL */
+	size_t arguments;    /* the plain words after that */
+	bool has_program, lists;
+	bool awaits_value;
+	struct option_info awaiting;
+};
+
+static void offer(void *context, const char *word, const char *help)
+{
+	const struct line *line = context;
+
+	if (text_starts(word, line->typed + line->lead))
+		printf("%.*s%s%s%s\n", (int)line->lead, line->typed, word, *help ? "\t" : "", help);
+}
+
+/* The point being typed is the last of a script so far, if that is not inside a block. */
+static void offer_points(struct line *line)
+{
+	int depth = 0;
+
+	for (const char *at = line->typed + line->lead; *at; at++) {
+		depth += (*at == '{') - (*at == '}');
+		if (strchr(" \t\n,}", *at))
+			line->lead = at + 1 - line->typed;
+	}
+	if (!depth)
+		compile_complete(line->typed + line->lead, &(struct word_sink){ offer, line });
+}
+
+static void offer_value(struct line *line, const struct option_info *option)
+{
+	static const char *const kinds[][2] = {
+		{ "FILE", "files" },	 { "DIR", "folders" }, { "DIRS", "folders" },
+		{ "'CMD'", "commands" }, { "PID", "pids" },    { "NAME", "users" },
+	};
+	char *choices = option->choices ? arena_strdup(&line->arena, option->choices) : NULL;
+
+	while (choices)
+		offer(line, strsep(&choices, " "), "");
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+		if (text_is(option->value, kinds[i][0]))
+			printf(":%s\n", kinds[i][1]);
+	if (text_is(option->value, "PROGRAM"))
+		offer_points(line);
+}
+
+static bool find_option(char letter, const char *name, struct option_info *out)
+{
+	for (size_t i = 0; options_describe(i, out); i++)
+		if (name ? out->name && text_is(out->name, name) : out->letter == letter)
+			return true;
+	return false;
+}
+
+static const struct source *tool_of(const struct line *line)
+{
+	return line->subject && !line->has_program ? bundle_find(bundled_tools, line->subject)
+						   : NULL;
+}
+
+static void offer_options(struct line *line)
+{
+	bool in_report = line->subject && text_is(line->subject, "report");
+	struct option_info option;
+
+	if (tool_of(line))
+		tools_list_options(tool_of(line), &(struct word_sink){ offer, line });
+	for (size_t i = 0; options_describe(i, &option); i++) {
+		if (in_report ? !option.in_report : !option.in_run)
+			continue;
+		if (option.letter)
+			offer(line, arena_format(&line->arena, "-%c", option.letter), option.help);
+		if (option.name)
+			offer(line, arena_format(&line->arena, "--%s", option.name), option.help);
+	}
+}
+
+static void offer_tools(struct line *line)
+{
+	for (const struct source *tool = bundled_tools; tool->name; tool++)
+		offer(line, tool->name, tools_summary(&line->arena, tool));
+}
+
+static void offer_plain_word(struct line *line)
+{
+	const char *wanted = tool_of(line)
+				     ? tools_argument(&line->arena, tool_of(line), line->arguments)
+				     : "FILE";
+
+	if (line->lists && !line->subject && !strchr("./", *line->typed ? *line->typed : ' ')) {
+		offer_points(line);
+	} else if (!line->subject && !line->has_program) {
+		offer_tools(line);
+		offer(line, "tools", "list the bundled tools, or print one");
+		offer(line, "report", "another view of saved traces");
+		if (*line->typed)
+			puts(":files");
+	} else if (line->subject && text_is(line->subject, "tools")) {
+		if (!line->arguments)
+			offer_tools(line);
+	} else if (wanted && strstr(wanted, "PATTERN")) {
+		offer_points(line);
+	} else if (wanted && strstr(wanted, "FILE")) {
+		puts(":files");
+	}
+}
+
+/* @rest is what follows the option in its word. */
+static void note_option(struct line *line, const struct option_info *option, const char *rest)
+{
+	line->has_program |= option->letter == 'e';
+	line->lists |= option->letter == 'l';
+	line->awaits_value = option->value && !*rest;
+	line->awaiting = *option;
+}
+
+static const char *long_name(struct line *line, const char *word)
+{
+	return arena_strndup(&line->arena, word + 2, strcspn(word + 2, "="));
+}
+
+static void read_word(struct line *line, const char *word)
+{
+	struct option_info option = { 0 };
+
+	if (line->awaits_value) {
+		line->awaits_value = false;
+	} else if (text_starts(word, "--")) {
+		if (find_option(0, long_name(line, word), &option))
+			note_option(line, &option, word + strcspn(word, "="));
+	} else if (*word == '-' && word[1]) {
+		while (!option.value && *++word && find_option(*word, NULL, &option))
+			note_option(line, &option, word + 1);
+	} else if (line->subject) {
+		line->arguments++;
+	} else {
+		line->subject = word;
+	}
+}
+
+void complete_words(char **words, int count)
+{
+	struct line line = { .typed = count ? words[count - 1] : "" };
+	struct option_info option;
+
+	for (int i = 0; i + 1 < count; i++)
+		read_word(&line, words[i]);
+	if (line.awaits_value) {
+		offer_value(&line, &line.awaiting);
+	} else if (text_starts(line.typed, "--") && strchr(line.typed, '=')) {
+		line.lead = strcspn(line.typed, "=") + 1;
+		if (find_option(0, long_name(&line, line.typed), &option) && option.value)
+			offer_value(&line, &option);
+	} else if (*line.typed == '-') {
+		offer_options(&line);
+	} else {
+		offer_plain_word(&line);
+	}
+	arena_free(&line.arena);
+}
