@@ -20,7 +20,8 @@
 #define OWN_PROGRAM __attribute__((noinline))
 
 /* Stores, made only if some program uses them. src/codegen/support.c gives their shapes. */
-extern struct store etr_ring, etr_scratch, etr_sites, etr_operands, etr_stacks, etr_threads;
+extern struct store etr_ring, etr_scratch, etr_sites, etr_operands, etr_stacks, etr_spare_stacks,
+	etr_threads;
 /* One-entry arrays, addressed directly. */
 extern struct etr_state etr_state;
 extern __u64 etr_counters[];

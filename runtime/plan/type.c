@@ -184,7 +184,8 @@ const char *type_name(struct arena *arena, const struct type *type)
 	case TYPE_INT:
 		return arena_format(arena, "%sint%u", type->is_signed ? "" : "u", type->size * 8);
 	case TYPE_POINTER:
-		return arena_format(arena, "%s *", type_name(arena, type->elem));
+		return arena_format(arena, type->elem->kind == TYPE_POINTER ? "%s*" : "%s *",
+				    type_name(arena, type->elem));
 	case TYPE_STRING:
 		return arena_format(arena, "string[%u]", type->size);
 	case TYPE_BUFFER:

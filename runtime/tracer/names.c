@@ -169,7 +169,10 @@ static size_t read_stack(void *context, const struct etr_stack *stack, const uin
 	if (!names->frames)
 		names->frames = xcalloc(room + 1, sizeof(*names->frames));
 	if (!(stack->id & ETR_WALK_COPIED)) {
-		if (stores_lookup(names->stores, names->stack_store, &stack->id, names->frames) < 0)
+		if (stores_lookup(names->stores, names->stack_store, &stack->id, names->frames) <
+			    0 &&
+		    stores_lookup(names->stores, plan_find_store(names->plan, "etr_spare_stacks"),
+				  &stack->id, names->frames) < 0)
 			return 0;
 		if (stack->id & ETR_WALK_PAST_OWN)
 			return skip_own_frames(names, MIN(stack->frames, room - ETR_OWN_FRAMES),

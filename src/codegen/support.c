@@ -155,6 +155,9 @@ static bool describe_own_store(struct codegen *cg, const char *name, struct plan
 	LOOKED_UP("etr_operands",
 		  array(sizeof(struct etr_operand), unit->operands.n, 0, unit->operands.v));
 	LOOKED_UP("etr_stacks", hash(cg, 8, 8 * unit->stack_words));
+	LOOKED_UP("etr_spare_stacks",
+		  (struct plan_store){ NULL, BPF_MAP_TYPE_HASH, 8, 8 * unit->stack_words,
+				       64 + 4 * get_nprocs_conf(), 0, NULL });
 	LOOKED_UP("etr_threads", hash(cg, 8, sizeof(struct etr_thread)));
 	LOOKED_UP("etr_nestings", hash(cg, 8, sizeof(struct etr_nesting)));
 	LOOKED_UP("etr_calls",

@@ -65,9 +65,10 @@ class Bench:
         return f"./{name}"
 
     @contextmanager
-    def tracing(self, command: Sequence[str], ready: str) -> Iterator[int]:
+    def tracing(self, command: Sequence[str], ready: str,
+                kept: Path | None = None) -> Iterator[int]:
         """Runs a tracer around the block, from when it says @ready. Gives its process id."""
-        with tempfile.TemporaryFile("a+b") as log:
+        with kept.open("a+b") if kept else tempfile.TemporaryFile("a+b") as log:
             def said() -> str:
                 return os.pread(log.fileno(), 1 << 16, 0).decode(errors="replace")
 

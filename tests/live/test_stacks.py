@@ -90,6 +90,15 @@ def test_samples_of_a_program_that_a_shell_runs(etr, program):
     assert {tuple(names) for names, _ in found} == {tuple(ROUTES["sort"]), tuple(ROUTES["signal"])}
 
 
+def test_a_sample_keeps_several_new_stacks_at_once(etr, program):
+    program("callers.c", "-O2")
+    script = """profile:hz:997 /pid == cpid/ {
+        @[ustack(2), ustack(3), ustack(4), ustack] = count();
+    }"""
+    result = etr.run("-e", script, "-c", "./callers sort 20")
+    assert "lost" not in result.stderr and "leaf+" in result.stdout
+
+
 def test_the_stack_of_a_system_call(etr, program):
     program("callers.c", "-O2")
     script = "tracepoint:syscalls:sys_enter_exit_group /pid == cpid/ { @[ustack] = count(); }"

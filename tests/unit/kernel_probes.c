@@ -211,7 +211,7 @@ static void formats_give_typed_arguments(void **state)
 			"\tfield:struct gone * g;\toffset:64;\tsize:8;\tsigned:0;\n",
 			false),
 		"string[16] comm at 8; int8 * path via 24; uint32 dev at 28; uint8[16] ip at 32; "
-		"struct node * * n at 48; enum colour c at 56; void * g at 64; ");
+		"struct node ** n at 48; enum colour c at 56; void * g at 64; ");
 	assert_string_equal(
 		describe_format(
 			*state,
