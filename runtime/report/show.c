@@ -5,6 +5,10 @@
 #include "base/text.h"
 #include "tracefile/json.h"
 
+enum {
+	NAME_WIDTH = 16
+};
+
 /* Beside the controls: what ends a line in Unicode, reorders one, or may not be in XML. */
 static bool is_shown(uint32_t code)
 {
@@ -83,12 +87,17 @@ void show_args(struct strbuf *out, const struct trace_event *event)
 void show_thread(struct strbuf *column, const char *name, uint32_t tid)
 {
 	struct strbuf shown = { 0 };
+	size_t len = 0, characters = 0;
+	uint32_t code;
 
-	if (name)
-		show_text(&shown, name, strlen(name));
-	if (shown.len > 16)
-		shown.len = utf8_whole_prefix(shown.data, 16);
+	if (!name)
+		name = "<...>";
+	show_text(&shown, name, strlen(name));
+	for (; len < shown.len && characters < NAME_WIDTH; characters++)
+		len += utf8_decode(shown.data + len, shown.len - len, &code);
 	column->len = 0;
-	strbuf_printf(column, "%16s-%-8u", name ? strbuf_text(&shown) : "<...>", tid);
+	strbuf_fill(column, ' ', NAME_WIDTH - characters);
+	strbuf_add(column, shown.data, len);
+	strbuf_printf(column, "-%-8u", tid);
 	strbuf_free(&shown);
 }

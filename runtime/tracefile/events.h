@@ -60,7 +60,9 @@ static inline bool trace_event_is_of_cpu(const struct trace_event *event)
 static inline bool trace_event_is_note(const struct trace_event *event)
 {
 	return event->kind == TRACE_INSTANT && event->label.category &&
-	       strcmp(event->label.category, "etr") == 0;
+	       strcmp(event->label.category, "etr") == 0 &&
+	       (strcmp(event->label.name, "lost events") == 0 ||
+		strcmp(event->label.name, "dropped function") == 0);
 }
 
 /* What is known of a trace as a whole, once it has ended. */

@@ -6,9 +6,12 @@
 
 #include "base/log.h"
 #include "base/vec.h"
+#include "tracefile/threads.h"
 
 /* A browser holds the file in one string, and V8 allows one 512 MiB. */
 #define VIEWER_LIMIT_MB 500ULL
+/* Perfetto drops a deeper B, and its E may then end an outer call of the same function. */
+#define VIEWER_LIMIT_DEPTH 512
 
 struct piece {
 	char *text;
@@ -18,9 +21,10 @@ struct piece {
 struct writer {
 	struct trace_consumer consumer;
 	struct sink *sink;
-	bool has_events, is_large;
-	VEC(struct piece) labels; /* by key */
-	uint32_t pid, tid;	  /* of @thread */
+	bool has_events, is_large, is_deep;
+	struct thread_table depths; /* a size_t for each thread with open slices */
+	VEC(struct piece) labels;   /* by key */
+	uint32_t pid, tid;	    /* of @thread */
 	struct strbuf thread;
 };
 
@@ -154,6 +158,22 @@ static void check_size(struct writer *writer)
 		    VIEWER_LIMIT_MB);
 }
 
+static void check_depth(struct writer *writer, const struct trace_event *event)
+{
+	size_t *depth = writer->depths.last;
+
+	if (depth && !*depth && writer->depths.last_key != thread_key(event))
+		thread_table_drop_last(&writer->depths);
+	depth = thread_table_get(&writer->depths, event, sizeof(*depth));
+	*depth += (event->kind == TRACE_BEGIN) - (event->kind == TRACE_END);
+	if (writer->is_deep || *depth <= VIEWER_LIMIT_DEPTH)
+		return;
+	writer->is_deep = true;
+	log_warning("calls nest more than %d deep, which Perfetto does not show rightly; --depth "
+		    "%d leaves the deeper ones out, also in `etr report`",
+		    VIEWER_LIMIT_DEPTH, VIEWER_LIMIT_DEPTH);
+}
+
 static void write_line(struct writer *writer, const struct trace_event *event,
 		       const uint64_t *duration)
 {
@@ -174,6 +194,7 @@ static void write_line(struct writer *writer, const struct trace_event *event,
 static void write_event(struct trace_consumer *consumer, const struct trace_event *event)
 {
 	write_line((struct writer *)consumer, event, NULL);
+	check_depth((struct writer *)consumer, event);
 }
 
 void trace_writer_slice(struct trace_consumer *writer, const struct trace_event *event,
@@ -232,6 +253,7 @@ static void free_writer(struct trace_consumer *consumer)
 	vec_each(piece, &writer->labels)
 		free(piece->text);
 	vec_free(&writer->labels);
+	thread_table_free(&writer->depths, NULL);
 	strbuf_free(&writer->thread);
 	free(writer);
 }

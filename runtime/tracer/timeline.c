@@ -173,13 +173,17 @@ static const struct strbuf *render_args(struct timeline *timeline, const struct 
 	out->len = 0;
 	for (size_t i = first; i < record->fields.n; i++) {
 		const struct field *field = &record->fields.v[i];
-		const char *name = event->action->kind == ACTION_COUNTER ? "value" : field->name;
+		bool is_counter = event->action->kind == ACTION_COUNTER;
+		const char *name = is_counter ? "value" : field->name;
+		/* Viewers draw only numbers. */
+		bool as_number = is_counter && field->type->kind == TYPE_BOOL;
 
 		if (out->len)
 			strbuf_putc(out, ',');
 		strbuf_json(out, name, strlen(name));
 		strbuf_putc(out, ':');
-		printer_value_json(timeline->printer, out, field->type, value_of(event, field));
+		printer_value_json(timeline->printer, out, as_number ? &type_uint64 : field->type,
+				   value_of(event, field));
 	}
 	return out;
 }

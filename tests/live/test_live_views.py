@@ -72,6 +72,12 @@ def test_each_view_works_live(etr, program, tmp_path):
     assert [*reports.flame((tmp_path / "t.svg").read_text())] == ["main"]
 
 
+def test_a_counter_is_a_number_and_passes_the_filters(etr):
+    script = 'BEGIN { trace_counter("on", true); trace(); }'
+    marks = Trace(etr.run("-e", script, "--under", "f").stdout).marks
+    assert [(mark["name"], repr(mark["args"]["value"])) for mark in marks] == [("on", "1")]
+
+
 def test_the_counts_are_those_of_uftrace(etr, program, tmp_path):
     def uftrace(*words):
         return subprocess.run(["uftrace", *words], cwd=tmp_path, text=True,

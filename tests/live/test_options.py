@@ -29,7 +29,7 @@ SCRIPT = ("-e", "BEGIN { exit(); }")
     (("--duration", "0s", *SCRIPT), "such as 500ms or 10s, not `0s`"),
     (("--returns", "fast", *SCRIPT), "--returns takes auto, kernel or sites, not `fast`"),
     (("-B", "some", *SCRIPT), "-B takes line, full or none, not `some`"),
-    (("-f", "xml", *SCRIPT), "-f takes text, json, graph, calls, summary, folded or flame, not"),
+    (("-f", "xml", *SCRIPT), "-f takes text, json, complete, graph, calls, summary, folded or"),
     (("-f", "graph", *SCRIPT), "graph shows a trace, and the script makes none"),
     (("-o", "t.svg", *SCRIPT), "flame shows a trace or a map of stacks"),
     (("--depth", "0", *SCRIPT), "--depth takes a number of levels"),

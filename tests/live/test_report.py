@@ -211,6 +211,13 @@ def test_a_trace_too_large_for_a_viewer_is_warned_of(etr, tmp_path):
     assert result.stderr.count("has passed 500 MB") == 1 and "--min-time" in result.stderr
 
 
+@pytest.mark.parametrize("depth, warnings", [(512, 0), (513, 1), (600, 1)])
+def test_a_trace_too_deep_for_perfetto_is_warned_of(etr, depth, warnings):
+    events = [event(phase, "f", 0, tid) for phase in "BE" for _ in range(depth) for tid in (1, 2)]
+    result = etr.run("report", "-", "-f", "json", stdin=json.dumps(events))
+    assert result.stderr.count("calls nest more than 512 deep") == warnings
+
+
 def test_files_merge_by_their_origins(etr, tmp_path):
     origin = 1800000000123456789
     for name, late, times in ("b", 2500, (0, 4)), ("a", 0, (1, 5)), ("c", 1, (3, 9)):

@@ -68,6 +68,12 @@ def test_calls(show):
 """
 
 
+def test_a_thread_name_is_cut_by_characters(show):
+    events = [thread_name("é" * 17), *call("f", 0, 1), thread_name("é", 2), *call("f", 0, 1, tid=2)]
+    assert [line.split("-")[0] for line in reports.rows(show(events, "-f", "calls"))] == [
+        "é" * 16, " " * 15 + "é"]
+
+
 def test_summary(show):
     assert show(REQUESTS, call_cost_ns=1500) == """\
 #     CALLS       TOTAL        SELF        MEAN         P99         MAX   FUNCTION

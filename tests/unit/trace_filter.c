@@ -57,7 +57,7 @@ static void make_sample(struct sample *sample, uint32_t tid)
 						     { "ab", NULL, 2 },
 						     { "b", "c", 0 },
 						     { "c", NULL, 0 },
-						     { "d", "etr", 0 } };
+						     { "dropped function", "etr", 0 } };
 	size_t open[MAX_EVENTS], depth = 0, n = 0;
 
 	for (uint64_t time = 0; n + depth + 2 < MAX_EVENTS || depth; n++, time += draw(4)) {
