@@ -74,12 +74,20 @@ static const char *inside_chroot(const char *root, const char *name)
 	return len > 1 && !strncmp(name, folder, len) && name[len] == '/' ? name + len : name;
 }
 
-const char *procmaps_path(struct arena *arena, pid_t pid, const char *root,
-			  const struct mapping *mapping)
+const char *procmaps_path_under(struct arena *arena, const char *root,
+				const struct mapping *mapping)
 {
 	const char *path = rooted_path(arena, root, inside_chroot(root, mapping->name));
 
-	if (procmaps_is_file(path, mapping))
+	return procmaps_is_file(path, mapping) ? path : NULL;
+}
+
+const char *procmaps_path(struct arena *arena, pid_t pid, const char *root,
+			  const struct mapping *mapping)
+{
+	const char *path = procmaps_path_under(arena, root, mapping);
+
+	if (path)
 		return path;
 	/* It may have changed its root since it mapped the file. */
 	if (procmaps_is_file(mapping->name, mapping))

@@ -21,6 +21,9 @@ struct mappings {
 int procmaps_read(struct arena *arena, pid_t pid, struct mappings *out);
 /* Whether etr would open the mapped file by @path. */
 bool procmaps_is_file(const char *path, const struct mapping *mapping);
+/* The mapped file by its name under @root, or NULL if that is another file. */
+const char *procmaps_path_under(struct arena *arena, const char *root,
+				const struct mapping *mapping);
 /* A path by which etr opens the mapped file itself, even if another has taken its name. */
 NEVER_NULL const char *procmaps_path(struct arena *arena, pid_t pid, const char *root,
 				     const struct mapping *mapping);

@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "symbols/demangle.h"
 #include "symbols/perf_map.h"
-#include "symbols/rooted.h"
 #include "symbols/roots.h"
 
 /* A broken stack is full of addresses that no snapshot will cover, so retries are spaced out. */
@@ -115,12 +114,20 @@ static struct elf_file *open_in_any_root(struct symbolizer *symbolizer, struct a
 
 	for (size_t i = 0, known = roots->held.n; i < roots->held.n; i++) {
 		const char *root = roots->held.v[i].prefix;
-		const char *path = rooted_path(scratch, root, mapping->name);
+		const char *path = procmaps_path_under(scratch, root, mapping);
 
-		if (procmaps_is_file(path, mapping))
+		if (path)
 			return symbolizer_open(symbolizer, path, root);
 		if (i + 1 == known)
 			roots_hold_all(roots);
+	}
+	/* It has no name any more, but may have been opened while it had one. */
+	hash_each(entry, &symbolizer->files) {
+		const struct elf_facts *facts = entry->value ? elf_file_facts(entry->value) : NULL;
+
+		if (facts && (uint32_t)facts->inode == mapping->inode &&
+		    facts->size == mapping->size)
+			return entry->value;
 	}
 	return NULL;
 }

@@ -159,7 +159,7 @@ struct numbered_file *places_file(const struct places *places, uint64_t number)
 /* The command that -c holds has not mapped its libraries yet, so they are found by name. */
 static void prepare(struct places *places, struct elf_file *elf, struct locator *libraries)
 {
-	if (!elf || places->tables.count >= MOST_PREPARED ||
+	if (!elf || !has_tables(places) || places->tables.count >= MOST_PREPARED ||
 	    hash_get(&places->tables, (const void *)&elf, sizeof(void *)))
 		return;
 
@@ -185,8 +185,6 @@ void places_prepare_probed(struct places *places, pid_t target)
 				     .root = symbolizer_root(places->symbolizer, target) };
 	const struct plan_file *last = NULL;
 
-	if (!has_tables(places))
-		return;
 	prepare(places,
 		symbolizer_open_mapped(places->symbolizer, 0,
 				       &(struct mapping){ .name = "[vdso]" }),
@@ -209,8 +207,7 @@ void places_prepare_process(struct places *places, pid_t pid)
 				     .root = symbolizer_root(places->symbolizer, pid) };
 	struct mappings mappings = { 0 };
 
-	if (has_tables(places))
-		procmaps_read(&scratch, pid, &mappings);
+	procmaps_read(&scratch, pid, &mappings);
 	vec_each(mapping, &mappings.all)
 		prepare(places, symbolizer_open_mapped(places->symbolizer, pid, mapping),
 			&libraries);

@@ -36,6 +36,6 @@ struct numbered_file *places_file(const struct places *places, uint64_t number);
 /* From now on the programs walk through @file themselves. */
 void places_load_table(struct places *places, struct numbered_file *file);
 
-/* These load tables before any probe fires: of the probed files, or of what @pid has mapped. */
+/* Before any probe fires, these open the probed files or those of @pid, and load their tables. */
 void places_prepare_probed(struct places *places, pid_t target);
 void places_prepare_process(struct places *places, pid_t pid);

@@ -1,5 +1,6 @@
 """The calls that a running process is already in when tracing begins."""
 
+import signal
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,15 @@ def test_a_forked_worker_starts_inside_its_parents_calls(etr, server):
     tracer = etr.start("-e", EVERY_CALL, "-p", server.pid)
     serve(server, "f")
     assert shapes(tracer.wait())[1] == "serve(compare(loop(fork(request()~)~)~)~)"
+
+
+def test_a_process_that_is_gone_with_its_file_before_etr_looks(etr, server, tmp_path):
+    tracer = etr.start("-e", EVERY_CALL, "-p", server.pid, "--returns", "sites")
+    tracer.send(signal.SIGSTOP)
+    (tmp_path / "event_loop").unlink()
+    serve(server, "x")
+    tracer.send(signal.SIGCONT)
+    assert shapes(tracer.wait())[0] == "serve(compare(loop(wait(~) request() wait()~)~)~)"
 
 
 def test_a_predicate_chooses_only_calls_that_it_saw_begin(etr, server):

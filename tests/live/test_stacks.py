@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -142,6 +143,28 @@ def test_libraries_that_are_loaded_and_unloaded(etr, program):
     frames = re.findall(r"^\t[0-9a-f]+ (\S+) \(.*/(.*)\)$", result.stdout, re.M)
     assert outline(" ".join(name for name, _ in frames)) == 2 * ["leaf", "relay", "load", *START]
     assert [file for name, file in frames if name.startswith("relay")] == ["one.so", "two.so"]
+
+
+def test_stacks_that_were_copied_are_walked_after_their_process_is_gone(etr, program, spawn):
+    program("callers.c", "-O2")
+    for name in ("one.so", "two.so"):
+        program("callers.c", "-O2", "-DLIBRARY", "-shared", "-fPIC", name=name)
+    tracer = etr.start("-e", BY_STACK + "uprobe:./callers:load { trace(); }", "-o", "t.json",
+                       "--returns", "kernel")
+    tracer.send(signal.SIGSTOP)
+    for _ in range(3):
+        spawn("./callers", "load").wait()
+    tracer.send(signal.SIGCONT)
+    assert stacks(tracer.stop()) == 2 * [(["leaf", "relay", "load", *START], 3)]
+
+
+def test_without_btf_the_kernel_follows_frame_pointers(etr, program, spawn):
+    program("many_stacks.c", "-O0")
+    process = spawn("./many_stacks", 1)
+    script = "uprobe:./many_stacks:leaf+4 { @[ustack(3)] = count(); }"
+    tracer = etr.start("-e", script, "-p", process.pid, env={"BPFTRACE_BTF": "/dev/null"})
+    process.communicate("\n")
+    assert re.findall(r"(\w+)\+", tracer.wait().stdout) == ["leaf", "turn_left", "turn_left"]
 
 
 def test_generated_code_is_crossed_by_its_frame_pointer(etr, program):
