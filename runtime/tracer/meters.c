@@ -21,9 +21,9 @@ static bool has_return_probe(const struct plan *plan)
 int meters_calibrate(struct meters *meters, bool bulk)
 {
 	struct hit_trial trials[HIT_KINDS] = {
-		[HIT_EMULATED] = { EVENT_UPROBE, x86_specimen_emulated },
-		[HIT_STEPPED] = { EVENT_UPROBE, x86_specimen_stepped },
-		[HIT_RETURN] = { EVENT_URETPROBE, x86_specimen_emulated },
+		[HIT_EMULATED] = { EVENT_UPROBE, x86_specimen_emulated, 0 },
+		[HIT_STEPPED] = { EVENT_UPROBE, x86_specimen_stepped, 0 },
+		[HIT_RETURN] = { EVENT_URETPROBE, x86_specimen_emulated, 0 },
 	};
 	int err;
 
