@@ -50,6 +50,8 @@ void value_json_number(struct strbuf *out, uint64_t number, bool is_signed);
 void value_hex(struct strbuf *out, uint64_t number);
 /* A buffer or a string under %r; @style is as in struct format_piece. */
 void value_bytes(struct strbuf *out, struct operand value, char style);
+/* Escapes, as in C, the control characters and stray bytes that @out has from @start on. */
+void value_escape(struct strbuf *out, size_t start);
 /* A map's key: a tuple has no outer parentheses, and @comma stands between its parts. */
 void value_key(struct printer *printer, struct strbuf *out, struct operand key, const char *comma);
 /* Orders two values of one type, leftmost part first. Stacks and symbols all tie. */

@@ -146,6 +146,8 @@ static void convert(struct printer *printer, struct strbuf *out, const struct fo
 		value_bytes(out, value, piece->style);
 	} else if (piece->conversion == 's' || !type_is_scalar(value.type)) {
 		printer_value_text(printer, out, value.type, value.data);
+		if (piece->alternate)
+			value_escape(out, start);
 	} else {
 		put_scalar(printer, out, piece, value_integer(value));
 		return;

@@ -191,6 +191,26 @@ static size_t put_escaped(struct strbuf *out, const char *text, size_t len)
 	return 1;
 }
 
+void value_escape(struct strbuf *out, size_t start)
+{
+	struct strbuf rest = { 0 };
+
+	while (start < out->len && out->data[start] >= ' ' && out->data[start] <= '~' &&
+	       out->data[start] != '\\')
+		start++;
+	if (start == out->len)
+		return;
+	strbuf_add(&rest, out->data + start, out->len - start);
+	out->len = start;
+	for (size_t at = 0; at < rest.len;) {
+		if (rest.data[at] == '"')
+			strbuf_putc(out, rest.data[at++]);
+		else
+			at += put_escaped(out, rest.data + at, rest.len - at);
+	}
+	strbuf_free(&rest);
+}
+
 static void quoted_text(const struct printer *printer, struct strbuf *out, struct operand value)
 {
 	const char *text = value.data, *trailer = printer->plan->settings.str_trunc_trailer;

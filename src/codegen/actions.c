@@ -9,7 +9,8 @@ uint32_t cg_counter(struct codegen *cg, struct plan_counter counter)
 
 uint32_t cg_action(struct codegen *cg, const struct node *at, struct plan_action action)
 {
-	action.place = span_place(at->span);
+	if (!cg->unit->options.is_tool)
+		action.place = span_place(at->span);
 	if (!action.args)
 		action.args = type_new(cg->arena, TYPE_TUPLE, 0);
 	cg->plan->has_timeline |= action.kind >= ACTION_CALL;

@@ -89,6 +89,7 @@ void compilation_open(struct compilation *c, const struct compile_options *optio
 			.named = options->named.v,
 			.n_named = options->named.n,
 			.filters = &options->filters,
+			.is_tool = options->tool != NULL,
 			.unsafe = options->probes.unsafe,
 			.warn_on_faults = options->warn_on_faults,
 			.dump_ast = wants_dump(options, "ast"),

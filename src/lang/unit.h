@@ -71,6 +71,7 @@ struct program {
 struct unit_options {
 	const char *const *named; /* `--name=value` words */
 	size_t n_named;
+	bool is_tool; /* a bundled one, whose messages name no place in it */
 	const struct trace_filters *filters; /* may be NULL */
 	bool unsafe, sched, warn_on_faults;
 	bool dump_ast, dump_ir, dump_optimised, dump_assembly;

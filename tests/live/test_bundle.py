@@ -65,6 +65,7 @@ def test_help_needs_neither_privileges_nor_arguments(etr, words):
     (["runqslower", "--min=5"],
      "ERROR: the option --min needs a time with its unit, such as 10ms, not '5'"),
     (["profile", "--stacks=all"], "ERROR: --stacks takes kernel, user or both, not `all`"),
+    (["iotop", "--top=-1"], "ERROR: --top must be 0 or more"),
     (["profile", "--hz=0"], "ERROR: --hz must be above 0"),
     (["funclatency", "profile:hz:9"], "ERROR: this profile probe has no return"),
 ])

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -77,6 +78,11 @@ def test_opensnoop_sees_each_kind_of_open(workload, tmp_path):
     assert [row[5] for row in rows(whole.stop(), OPENS)] == [made, "absent", "made", *[made] * 3]
 
 
+def test_opensnoop_keeps_a_name_on_its_line(etr):
+    result = etr.run("opensnoop", "--name=odd", "-c", "sh -c ': >\"odd\n\x1b[2J\"'")
+    assert [row[5] for row in rows(result, OPENS)] == [r"odd\n\x1b[2J"]
+
+
 def test_syscount_counts_calls_errors_and_time(workload):
     tracer, top = workload.watch("syscount"), workload.watch("syscount", "--top=1")
     workload.do("ask", times=1000)
@@ -114,6 +120,18 @@ def test_syscalltime_reads_a_name_that_was_not_resident(workload):
     assert re.fullmatch(r"dfd=-100, filename=0x\w+000, flags=0, mode=0", early.stop().lines[-1])
     assert rows(tracer.stop(), CALLS)[-1][3] == (
         'openat(dfd=-100, filename="made", flags=0, mode=0) = 4')
+
+
+@pytest.mark.host_only
+@pytest.mark.unsanitized
+def test_syscalltime_and_syscount_see_the_same_calls(workload):
+    lines, counts = workload.watch("syscalltime"), workload.watch("syscount", "--top=0")
+    workload.do("open")
+    workload.do("move", 100)
+    names = Counter(row[3].split("(")[0] for row in rows(lines.stop(), CALLS))
+    # The read of the next command has begun, and has not returned.
+    names["read"] += 1
+    assert names == {row[0]: int(row[1]) for row in rows(counts.stop(), "SYSCALL CALLS ERRORS TIME")}
 
 
 def test_syscalltime_follows_an_exec_by_a_thread(workload):
@@ -157,10 +175,11 @@ def test_funccount_counts_tracepoints_at_intervals(workload):
     assert sum(int(count) for _, count in counts) == 15000
 
 
-def test_funclatency_times_each_level_of_a_recursion(etr, program):
+@pytest.mark.parametrize("returns", ["kernel", "sites"])
+def test_funclatency_times_each_level_of_a_recursion(etr, program, returns):
     program("fib.c", "-O0")
-    result = etr.run("funclatency", "u:./fib:fib", "-c", "./fib 10")
-    assert totals(result) == {"@nsecs[fib]": 177}
+    result = etr.run("-q", "funclatency", "u:./fib:fib", "-c", "./fib 10", "--returns", returns)
+    assert (totals(result), result.stderr) == ({"@nsecs[fib]": 177}, "")
 
 
 def test_funclatency_is_not_misled_by_a_longjmp(workload):
@@ -170,6 +189,7 @@ def test_funclatency_is_not_misled_by_a_longjmp(workload):
     result, naps = tracer.stop(), calls.stop()
     assert totals(result) == {"@msecs[survive]": 3}
     assert min(histograms(result)["@msecs[survive]"]) >= 16
+    assert "\nWARNING: calls with no return: 3\n" in result.stderr
     assert totals(naps) == {"@usecs[clock_nanosleep]": 3}
     assert min(histograms(naps)["@usecs[clock_nanosleep]"]) >= 16384
 
