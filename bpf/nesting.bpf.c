@@ -45,11 +45,11 @@ static __always_inline void enter_root(struct etr_nesting *nesting, const struct
 	nesting->depth = 0;
 	/* One in this very place was left by an exception or a longjmp(). */
 	if (nesting->roots == 1 && call->sp && call->sp == nesting->root_sp &&
-	    call->depth != ETR_CHAINED && call->head.action == nesting->root_action)
+	    call->depth != ETR_CHAINED && call->head.site == nesting->root_site)
 		return;
 	if (!nesting->roots++) {
 		nesting->root_sp = call->sp;
-		nesting->root_action = call->head.action;
+		nesting->root_site = call->head.site;
 	}
 }
 

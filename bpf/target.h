@@ -38,7 +38,7 @@ struct etr_nesting {
 	__u32 roots; /* open calls of them */
 	__u32 has_seen_root;
 	__u64 root_sp; /* of the outermost */
-	__u32 root_action;
+	__u32 root_site;
 	__u32 depth;
 	__u64 open_above; /* calls from this stack pointer up were sent, and have not returned */
 	__u64 last_sp;

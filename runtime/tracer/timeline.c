@@ -246,6 +246,7 @@ static void enter(struct timeline *timeline, const struct event *event, struct t
 		.sp = step.sp,
 		.time = event->time,
 		.label = call_label(event),
+		.tail_callees = event->site->tail_callees,
 		.meter = meter_of(timeline, event->record->head.site),
 	};
 	uint64_t reach = is_in_goroutine(event) ? UINT64_MAX : STACK_NEAR;
@@ -291,6 +292,7 @@ static void enter_open_calls(struct timeline *timeline, const struct event *even
 			.function = site->function,
 			.sp = calls[i].sp,
 			.label = site_label(site, calls[i].site),
+			.tail_callees = site->tail_callees,
 			.meter = meter_of(timeline, calls[i].site),
 			.was_open = true,
 		};
@@ -345,6 +347,12 @@ static bool leave(struct timeline *timeline, const struct event *event, const st
 		return false;
 
 	bool has_result = !(event->site->row.flags & ETR_SITE_TAIL);
+
+	/* It was meant to last through its tail calls, and this one cannot be followed. */
+	if (!has_result && event->site->tail_callees) {
+		unwind(timeline, track, depth - 1, event->time);
+		return true;
+	}
 
 	/* Only a call with nothing inside shows the cost: a tail jump can share its entry's trap.
 	 */

@@ -8,11 +8,20 @@
 /* The usual limit of a thread's stack. */
 #define STACK_REACH (8U << 20)
 
+static bool is_tail_callee(const struct frame *frame, uint64_t function)
+{
+	for (const uint64_t *callee = frame->tail_callees; callee && *callee; callee++)
+		if (*callee == function)
+			return true;
+	return false;
+}
+
 bool step_joins(const struct step *call, const struct frame *frame)
 {
-	/* The second case is another trace() of the same call. */
-	return call->sp == frame->sp && (call->is_chained || (call->function == frame->function &&
-							      call->action > frame->action));
+	/* The last case is another trace() of the same call. */
+	return call->sp == frame->sp &&
+	       (call->is_chained || is_tail_callee(frame, call->function) ||
+		(call->function == frame->function && call->action > frame->action));
 }
 
 struct track *leap_origin(const struct step *call)

@@ -21,6 +21,7 @@ struct frame {
 	uint32_t kernel_sp; /* the low half of a kernel function's stack pointer, or 0 */
 	bool is_syscall;
 	struct trace_label label;
+	const uint64_t *tail_callees;  /* see plan_site */
 	const struct etr_meter *meter; /* of its entry, if --overhead may drop it */
 	bool after_gap; /* events were lost while it was open, so a return may be another call's */
 	bool was_open;	/* before tracing began, so its start is estimated and no return is owed */

@@ -64,6 +64,7 @@ void compilation_open(struct compilation *c, const struct compile_options *optio
 		.diags = &c->diags,
 		.options = &options->probes,
 		.settings = &plan->settings,
+		.filters = &options->filters,
 		.kernel_types = kernel_types_new(&plan->arena),
 	};
 

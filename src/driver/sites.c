@@ -287,6 +287,17 @@ static void resolve_block(struct resolver *r, struct block *block)
 	hash_free(&block->seen);
 }
 
+/* Where a function returns for those that jumped to it, the longer way is the outer call's. */
+static size_t relay_length(const struct site *site)
+{
+	const uint64_t *callees = site->info.tail_callees;
+	size_t length = 0;
+
+	while (callees && (site->info.row.flags & ETR_SITE_TAKES_OVER) && callees[length])
+		length++;
+	return length;
+}
+
 /*
  * At one address, entries come before exits, and each in source order. Calls close in the reverse
  * of the order in which they were opened.
@@ -301,6 +312,8 @@ static int compare_sites(const void *left, const void *right)
 		return a->site.is_exit ? 1 : -1;
 	if (a->site.closes_call != b->site.closes_call)
 		return a->site.closes_call ? -1 : 1;
+	if (relay_length(&a->site) != relay_length(&b->site))
+		return relay_length(&a->site) < relay_length(&b->site) ? -1 : 1;
 	return (a->order < b->order) != a->site.closes_call ? -1 : 1;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lang/diag.h"
+#include "plan/trace_filters.h"
 
 /* An attach point, with `$1` replaced, quotes removed and the provider's name taken off. */
 struct point {
@@ -103,7 +104,8 @@ struct probe_env {
 	struct diags *diags;
 	const struct probe_options *options;
 	const struct settings *settings;
-	struct kernel_types *kernel_types; /* see providers/kernel_types.h */
+	const struct trace_filters *filters; /* may be NULL */
+	struct kernel_types *kernel_types;   /* see providers/kernel_types.h */
 	struct user_files *user_files;
 	struct kernel_events *kernel_events;
 };

@@ -28,7 +28,7 @@ struct expansion {
 	const char *prefix;	   /* `uprobe:./app:` */
 	struct hash seen;	   /* its addresses that have a site; in a listing, the names */
 	struct user_returns returns;
-	size_t matches, skipped;
+	size_t matches, roots, skipped;
 	const char *first_skipped, *why_skipped;
 };
 
@@ -115,15 +115,19 @@ static void add_returns(struct expansion *x, const struct plan_site *info, uint6
 		site.info.counted = info->counted && x->is_return && at == x->returns.all.v;
 		site.info.row.flags = x->returns.flags | at->flags;
 
-		add_site(x, site, &at->site, function);
+		add_site(x, site, &at->site, at->within);
 	}
 }
 
-static enum user_return_use return_use(const struct expansion *x)
+static enum user_return_use return_use(const struct expansion *x, const char *func)
 {
-	if (!x->is_return)
-		return RETURN_CLOSES_CALL;
-	return x->needs->retval ? RETURN_GIVES_RESULT : RETURN_RUNS_BLOCK;
+	const struct trace_filters *filters = x->env->filters;
+
+	if (x->is_return)
+		return x->needs->retval ? RETURN_GIVES_RESULT : RETURN_RUNS_BLOCK;
+	if (x->needs->traces && filters && func && glob_list_matches(&filters->under, func))
+		return RETURN_CLOSES_ROOT;
+	return RETURN_CLOSES_CALL;
 }
 
 static struct x86_entry_needs entry_needs(const struct expansion *x)
@@ -146,17 +150,21 @@ static const char *add_function(struct expansion *x, struct plan_site info, cons
 
 	struct x86_site entry;
 	const char *why = x86_entry(&file->code, address, entry_needs(x), &entry);
+	enum user_return_use use = return_use(x, info.func);
+	size_t matches = use == RETURN_CLOSES_ROOT ? ++x->roots : x->matches;
 	struct user_function function = { file, symbol, address, entry.address,
-					  x->matches > FEW_MATCHES };
+					  matches > FEW_MATCHES };
 
 	info.function = user_file_number(file, address);
 
 	if (user_is_generated(&function))
 		return "it is code that V8 generated, and may copy";
 	if (!why && wants_returns)
-		why = user_returns_choose(x->env, &function, return_use(x), &x->returns);
+		why = user_returns_choose(x->env, &function, use, &x->returns);
 	if (why)
 		return why;
+	if (wants_returns)
+		info.tail_callees = x->returns.tail_callees;
 	if (!x->is_return) {
 		struct site site = { .event.kind = EVENT_UPROBE,
 				     .info = info,

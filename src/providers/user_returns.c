@@ -164,11 +164,18 @@ struct relay {
 	size_t count;
 };
 
-static bool relay_add(struct relay *relay, const struct user_function *function, uint64_t callee)
+static bool relay_has(const struct relay *relay, uint64_t callee)
 {
 	for (size_t i = 0; i < relay->count; i++)
 		if (relay->callees[i] == callee)
 			return true;
+	return false;
+}
+
+static bool relay_add(struct relay *relay, const struct user_function *function, uint64_t callee)
+{
+	if (relay_has(relay, callee))
+		return true;
 	/* Back in the function itself, two calls would share one note. */
 	if (!callee || callee == function->address || relay->count == RELAY_LIMIT)
 		return false;
@@ -206,10 +213,12 @@ static void relay_finish(struct probe_env *env, const struct user_function *func
 	for (size_t i = 0; i < relay->count; i++) {
 		vec_each(exit, &x86_body(&function->file->code, relay->callees[i])->exits) {
 			if (exit->kind == X86_EXIT_RETURN)
-				vec_push(&out->all, { exit->site, ETR_SITE_TAKES_OVER });
+				vec_push(&out->all,
+					 { exit->site, ETR_SITE_TAKES_OVER, relay->callees[i] });
 			else if (exit->kind == X86_EXIT_TAIL && can_await(env, function, exit))
 				vec_push(&out->all,
-					 { exit->site, ETR_SITE_TAKES_OVER | ETR_SITE_RETURNED });
+					 { exit->site, ETR_SITE_TAKES_OVER | ETR_SITE_RETURNED,
+					   relay->callees[i] });
 		}
 	}
 }
@@ -233,7 +242,7 @@ static bool use_exits_for_block(struct probe_env *env, const struct user_functio
 		else if (relay_follow(env, function, &relay, exit->callee))
 			flags = ETR_SITE_HANDS_OVER;
 		is_exact = is_exact && flags != ETR_SITE_TAIL;
-		vec_push(&out->all, { exit->site, flags });
+		vec_push(&out->all, { exit->site, flags, function->address });
 	}
 	relay_finish(env, function, &relay, out);
 	return is_exact;
@@ -246,15 +255,71 @@ static const char *use_exits_for_trace(const struct user_function *function,
 	const struct x86_body *body = x86_body(&function->file->code, function->address);
 
 	vec_each(exit, &body->exits)
-		vec_push(&out->all,
-			 { exit->site, exit->kind == X86_EXIT_RETURN ? 0 : ETR_SITE_TAIL });
+		vec_push(&out->all, { exit->site, exit->kind == X86_EXIT_RETURN ? 0 : ETR_SITE_TAIL,
+				      function->address });
 	return body->why_no_exits;
+}
+
+/* The function itself is number 0. */
+static uint64_t relay_member(const struct relay *relay, const struct user_function *function,
+			     size_t number)
+{
+	return number ? relay->callees[number - 1] : function->address;
+}
+
+/* Those that it reaches by direct jumps and whose exits are known, the nearest first. */
+static struct relay nearest_tail_callees(const struct user_function *function)
+{
+	struct x86_code *code = &function->file->code;
+	struct relay relay = { 0 };
+
+	for (size_t i = 0; i <= relay.count && !function->is_one_of_many; i++)
+		vec_each(exit, &x86_body(code, relay_member(&relay, function, i))->exits)
+			if (exit->kind == X86_EXIT_TAIL && exit->callee &&
+			    !x86_body(code, exit->callee)->why_no_exits)
+				relay_add(&relay, function, exit->callee);
+	return relay;
+}
+
+/* Unlike a block, a slice may end at a jump, so the tail calls are followed as far as they can be.
+ */
+static const char *use_exits_for_root(struct probe_env *env, const struct user_function *function,
+				      struct user_returns *out)
+{
+	struct x86_code *code = &function->file->code;
+	struct relay relay = nearest_tail_callees(function);
+	uint64_t *numbers = arena_array(env->arena, uint64_t, relay.count + 1);
+
+	for (size_t i = 0; i <= relay.count; i++) {
+		uint64_t member = relay_member(&relay, function, i);
+
+		vec_each(exit, &x86_body(code, member)->exits) {
+			bool is_tail = exit->kind == X86_EXIT_TAIL;
+			bool is_followed = is_tail && relay_has(&relay, exit->callee);
+			uint16_t flags = i ? ETR_SITE_TAKES_OVER : 0;
+
+			if (i && (is_followed || exit->kind == X86_EXIT_RESTART))
+				continue;
+			if (is_followed)
+				flags = ETR_SITE_HANDS_OVER;
+			else if (is_tail && can_await(env, function, exit))
+				flags |= ETR_SITE_RETURNED;
+			else if (exit->kind != X86_EXIT_RETURN)
+				flags |= ETR_SITE_TAIL;
+			vec_push(&out->all, { exit->site, flags, member });
+		}
+		if (i)
+			numbers[i - 1] = user_file_number(function->file, member);
+	}
+	out->tail_callees = numbers;
+	return x86_body(code, function->address)->why_no_exits;
 }
 
 static const char *use_kernel(const struct user_function *function, struct user_returns *out)
 {
 	out->all.n = 0;
-	vec_push(&out->all, { .site.address = function->entry, .flags = ETR_SITE_RETURNED });
+	vec_push(&out->all,
+		 { { .address = function->entry }, ETR_SITE_RETURNED, function->address });
 	return NULL;
 }
 
@@ -341,16 +406,19 @@ const char *user_returns_choose(struct probe_env *env, const struct user_functio
 
 	out->all.n = 0;
 	out->flags = 0;
-	if (!why && file->code.image.is_go && use == RETURN_CLOSES_CALL)
+	out->tail_callees = NULL;
+	if (!why && file->code.image.is_go && use <= RETURN_CLOSES_ROOT)
 		why = check_go(function, out);
 	if (why)
 		return why;
 	if (env->options->returns == RETURNS_KERNEL)
 		return file->code.image.is_go ? "the kernel's return probe crashes Go programs"
 					      : use_kernel(function, out);
-	if (use != RETURN_CLOSES_CALL)
+	if (use > RETURN_CLOSES_ROOT)
 		return choose_for_block(env, function, use, out);
 	if (kernel_is_safe(env, function))
 		return use_kernel(function, out);
+	if (use == RETURN_CLOSES_ROOT && !file->code.image.is_go)
+		return use_exits_for_root(env, function, out);
 	return use_exits_for_trace(function, out);
 }

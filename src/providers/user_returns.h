@@ -6,17 +6,20 @@
 struct user_return {
 
 	struct x86_site site;
-	uint16_t flags; /* with ETR_SITE_RETURNED, the kernel's return probe is armed at @site */
+	uint16_t flags;	 /* with ETR_SITE_RETURNED, the kernel's return probe is armed at @site */
+	uint64_t within; /* where the code around @site starts */
 };
 
 struct user_returns {
-	VEC(struct user_return) all; /* on the heap */
-	uint16_t flags;		     /* of enum etr_site_flag, for the entry too */
+	VEC(struct user_return) all;  /* on the heap */
+	uint16_t flags;		      /* of enum etr_site_flag, for the entry too */
+	const uint64_t *tail_callees; /* for plan_site */
 };
 
 /* What a return probe is for. */
 enum user_return_use {
 	RETURN_CLOSES_CALL, /* trace() */
+	RETURN_CLOSES_ROOT, /* the same, for a function of --under: its tail calls are inside it */
 	RETURN_RUNS_BLOCK,
 	RETURN_GIVES_RESULT, /* the block reads retval */
 };

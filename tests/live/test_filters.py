@@ -127,6 +127,32 @@ def test_the_kernel_leaves_out_nothing_that_a_report_keeps(etr, program, returns
         assert live.shapes() == report.shapes() != [], options
 
 
+@pytest.mark.parametrize("traced, roots, expected", [
+    ("*", ["first"], "first(work() second(work()) third(work()))"),
+    pytest.param("*", ["first", "second"], "first(work() second(work() third(work())))",
+                 marks=pytest.mark.host_only),
+    pytest.param("*r*k", ["first"], "first(work() work() work())", marks=pytest.mark.host_only),
+])
+def test_a_root_lasts_through_its_tail_calls(etr, program, traced, roots, expected):
+    program("tail_chain.c", "-O2")
+    points = f"uprobe:./tail_chain:chain_first, uprobe:./tail_chain:chain_{traced}"
+    result = etr.run("-e", points + " { trace(retval); }", "-c", "./tail_chain", "--returns",
+                     "sites", *(f"--under=chain_{root}" for root in roots), "-o", "trace.json")
+    trace = Trace.read(etr.folder / "trace.json")
+    assert trace.shapes("chain_") == [f"{expected} {expected}"] and "WARNING" not in result.stderr
+    assert [one.args["retval"] for one in trace.tracks[0].roots] == [7, 7]
+    assert trace.other["unpaired_returns"] == 0
+
+
+@pytest.mark.host_only
+def test_a_root_is_estimated_at_a_jump_that_cannot_be_followed(etr, program):
+    program("tail_chain.c", "-O2")
+    result = etr.run("-e", "uprobe:./tail_chain:* { trace(); }", "-c", "./tail_chain", "--returns",
+                     "sites", "--under", "jump_before", "-o", "trace.json")
+    assert Trace.read(etr.folder / "trace.json").shapes() == ["jump_before(jump_through()~)"]
+    assert "1 call ended without a return" in result.stderr
+
+
 @pytest.mark.host_only
 def test_goroutines_are_filtered_across_threads(etr, program):
     program("goroutines.go")

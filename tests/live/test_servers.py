@@ -1,5 +1,7 @@
 """Attaching to running servers: private copies of Debian's NGINX, JVM and PostgreSQL."""
 
+import contextlib
+import http.client
 import itertools
 import re
 import shutil
@@ -87,6 +89,24 @@ def test_nginx_keeps_its_rare_functions_under_a_limit(etr, nginx):
     closers = [track.pid for track in trace.tracks for one in track.slices
                if one.name == "ngx_close_listening_sockets" and track.pid != nginx.master.pid]
     assert sorted(closers) == sorted([*old, *new])
+
+
+def test_an_nginx_request_is_whole_under_its_root(etr, nginx):
+    """Debian's ngx_http_process_request() leaves by a tail jump before it has done anything."""
+    tracer = etr.start("-e", EVERY_CALL.format("./nginx"), "-p", nginx.master.pid, "--under",
+                       "ngx_http_process_request", "-o", "trace.json")
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", nginx.port)) as client:
+        for _ in range(20):
+            client.request("GET", "/page")
+            assert client.getresponse().read() == (nginx.folder / "page").read_bytes()
+    assert nginx.quit() == ["200"] * 20
+    assert "WARNING" not in tracer.wait().stderr
+
+    requests = [one for track in Trace.read(etr.folder / "trace.json").tracks for one in track.roots]
+    stages = ["ngx_http_core_run_phases", "ngx_open_cached_file", "ngx_http_send_header",
+              "ngx_http_free_request"]
+    assert [[name for name in inside(one) if name in stages] for one in requests] == [stages] * 20
+    assert not any(one.estimated for one in requests)
 
 
 COLLECTOR = """
