@@ -79,6 +79,23 @@ ROUND(ascend)
 }
 
 /*
+ * Since Linux 6.7 a file of an overlay is mapped under its layer's path, and the one that was
+ * opened follows the struct. The flag that says so changes between kernels, so that path is tried
+ * instead.
+ */
+static __always_inline __u64 backing_path(const struct etr_walk *walk, __u64 file)
+{
+	__u64 dentry = kernel_word(file + etr_walker.backing_path + etr_walker.file_dentry);
+	__u64 inode = kernel_word(dentry + etr_walker.dentry_inode);
+
+	return inode && inode != kernel_word(file + etr_walker.file_inode) &&
+			       (__u32)kernel_word(inode + etr_walker.inode_number) ==
+				       walk->news.key.inode
+		       ? etr_walker.backing_path
+		       : 0;
+}
+
+/*
  * The path goes up with the number, since the process may be gone before user space looks. The news
  * is sent first, so that no other CPU can use a number that user space has no way to know.
  */
@@ -93,6 +110,7 @@ static __always_inline void add_file(struct etr_walk *walk, __u64 file)
 	if (loaded)
 		walk->file = *loaded;
 	walk->path_bytes = 0;
+	file += backing_path(walk, file);
 	walk->dentry = kernel_word(file + etr_walker.file_dentry);
 	walk->mount = kernel_word(file + etr_walker.file_mount) - etr_walker.mount_public;
 	repeat(walk, PATH_PARTS, ascend);

@@ -186,8 +186,9 @@ struct etr_walker {
 	__u64 mm_root, mm_vdso, mm_slots;
 	__u64 area_start, area_end, area_flags, area_page, area_file;
 	__u64 file_inode, file_mount, file_dentry;
+	__u64 backing_path; /* from `file_mount` to the end of the struct */
 	__u64 inode_number, inode_size, inode_generation, inode_super, super_device;
-	__u64 dentry_parent, dentry_name;
+	__u64 dentry_parent, dentry_name, dentry_inode;
 	__u64 mount_public, mount_root, mount_parent, mount_point;
 	__u64 uprobes_returns, uprobes_address, slots_address;
 	__u64 return_stack, return_address, return_next;

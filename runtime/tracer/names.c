@@ -12,6 +12,7 @@
 #define FIRST_GAP (MILLISECOND / 2)
 #define LONGEST_GAP SECOND
 
+#define KERNEL_HALF (0xffULL << 56)
 #define LARGEST_FUNCTION (64 << 10)
 
 /* Frames that exist in user space alone, as places in the file that has no number. */
@@ -79,7 +80,7 @@ static void name_address(void *context, uint32_t pid, uint64_t frame, struct add
 	struct paired_frame pair = { frame, frame };
 	uint64_t address = frame;
 
-	if (!pid) {
+	if (!pid || frame >= KERNEL_HALF) {
 		name_kernel_address(names, frame, out);
 		return;
 	}

@@ -326,7 +326,7 @@ static const struct type *probe_check(struct checker *ck, struct node *call)
 			   MIN(ck->handler->probe_capacity, 4 * ck->settings->max_strlen + 256));
 }
 
-/* A sample is in whatever function its address is. */
+/* A sample is in whatever function its address is. A user symbol may hold a kernel address. */
 static const struct type *func_check(struct checker *ck, struct node *call)
 {
 	const struct handler *handler = ck->handler;
@@ -337,7 +337,8 @@ static const struct type *func_check(struct checker *ck, struct node *call)
 	if (handler->is_orphan || handler->provider->context != CTX_REGS)
 		return builtin_not_here(ck, call,
 					"that probe is in no function; `probe` is its name");
-	if (handler->provider->flags & PROVIDER_USER)
+	if ((handler->provider->flags & PROVIDER_USER) || handler->event.kind == EVENT_PERF ||
+	    handler->event.kind == EVENT_WATCHPOINT)
 		return type_new(ck->arena, TYPE_USYM, sizeof(struct etr_usym));
 	return type_new(ck->arena, TYPE_KSYM, 8);
 }

@@ -39,6 +39,7 @@ static const struct member {
 	MEMBER(super_device, super_block, s_dev),
 	MEMBER(dentry_parent, dentry, d_parent),
 	MEMBER(dentry_name, dentry, d_name.name),
+	MEMBER(dentry_inode, dentry, d_inode),
 	MEMBER(mount_public, mount, mnt),
 	MEMBER(mount_root, mount, mnt.mnt_root),
 	MEMBER(mount_parent, mount, mnt_parent),
@@ -88,6 +89,9 @@ bool cg_has_walker(struct codegen *cg)
 			return false;
 		}
 	}
+	/* Asking for a struct that older kernels lack would read the BTF of every module. */
+	walker->backing_path =
+		machine->kernel_struct(machine->context, "file")->size - walker->file_mount;
 	walker->stack_words = cg->unit->stack_words;
 	walker->most_copies = cg->plan->settings.max_map_keys / 4;
 	cg->walker = walker;

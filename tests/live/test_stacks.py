@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -98,6 +99,12 @@ def test_a_sample_keeps_several_new_stacks_at_once(etr, program):
     }"""
     result = etr.run("-e", script, "-c", "./callers sort 20")
     assert "lost" not in result.stderr and "leaf+" in result.stdout
+
+
+def test_a_samples_function_is_named_after_the_exit(etr, program):
+    program("callers.c", "-O2")
+    script = "profile:hz:997 /pid == cpid/ { @[func] = count(); }"
+    assert "@[leaf]" in etr.run("-e", script, "-c", "./callers sort 50").maps
 
 
 def test_the_stack_of_a_system_call(etr, program):
@@ -206,6 +213,25 @@ def test_a_file_that_only_the_targets_root_has(etr, program, spawn, tmp_path):
     tracer = etr.start("-e", script, "-p", shell.pid)
     shell.communicate("\n\n")
     assert stacks(tracer.wait()) == [(ROUTES["sort"], 2)]
+
+
+@pytest.mark.host_only
+def test_a_library_on_an_overlay_has_the_path_that_the_process_knew(etr, program, spawn, tmp_path):
+    if "overlay" not in Path("/proc/filesystems").read_text():
+        pytest.skip("this kernel has no overlayfs")
+    for folder in ("one", "two", "merged"):
+        (tmp_path / folder).mkdir()
+    program("callers.c", "-O2")
+    for name in ("one", "two"):
+        program("callers.c", "-O2", "-DLIBRARY", "-shared", "-fPIC", name=f"{name}/{name}.so")
+    tracer = etr.start("-e", "uprobe:./callers:leaf { print(ustack(perf, 2)); }")
+    tracer.send(signal.SIGSTOP)
+    shell = spawn("unshare", "--mount", "sh", "-c", "mount -t overlay -o lowerdir=one:two none "
+                  "merged && cd merged && ../callers load && echo ran; read line")
+    assert shell.stdout.readline() == "ran\n"
+    tracer.send(signal.SIGCONT)
+    assert re.findall(r"relay\+\d+ \((.*)\)", tracer.stop().stdout) == [
+        f"{tmp_path}/merged/one.so", f"{tmp_path}/merged/two.so"]
 
 
 def test_a_binary_that_is_deleted_while_it_runs(etr, program, spawn, tmp_path):
