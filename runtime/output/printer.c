@@ -122,12 +122,20 @@ static void print_text(struct printer *printer, const struct plan_action *action
 static void complain_in_json(struct printer *printer, const struct plan_action *action)
 {
 	const char *file = action->place.file ? action->place.file : "";
-	struct strbuf *out = json_start(printer, action->kind == ACTION_ERRORF	? "errorf"
-						 : action->kind == ACTION_WARNF ? "warnf"
-										: "runtime_error");
+	const struct plan_counter *fault =
+		action->kind == ACTION_FAULT ? &printer->plan->counters.v[action->counter] : NULL;
+	const char *type = action->kind == ACTION_ERRORF ? "errorf" : "warnf";
+
+	if (fault)
+		type = fault->helper ? "helper_error" : "runtime_error";
+
+	struct strbuf *out = json_start(printer, type);
 
 	strbuf_puts(out, "\"msg\": ");
 	strbuf_json(out, printer->message.data, printer->message.len);
+	if (fault && fault->helper)
+		strbuf_printf(out, ", \"helper\": \"%s\", \"retcode\": %d", fault->helper,
+			      fault->result);
 	strbuf_puts(out, ", \"filename\": ");
 	strbuf_json(out, file, strlen(file));
 	strbuf_printf(out, ", \"line\": %u, \"col\": %u", action->place.line, action->place.column);

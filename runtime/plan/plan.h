@@ -144,7 +144,9 @@ struct plan_counter {
 	const char *text; /* follows the count, as in `[string was|strings were] cut` */
 	const char *cure; /* `raise max_map_keys`, or NULL */
 	struct plan_place place;
-	bool is_fault; /* a mistake of the script's, such as a zero divisor, and not a loss */
+	bool is_fault;	    /* a mistake of the script's, such as a zero divisor, and not a loss */
+	const char *helper; /* the kernel's function that failed, with @result; or NULL */
+	int result;
 };
 
 /* Programs and their attachment */

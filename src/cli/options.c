@@ -319,11 +319,11 @@ static const struct row rows[] = {
 	{ NULL, 'h', "help", NULL, "show this help", .mode = MODE_HELP },
 	{ NULL, 'V', "version", NULL, "show the version", .mode = MODE_VERSION },
 
-	/* bpftrace needs this one for what etr always does. */
+	/* bpftrace needs these for what etr always does. */
+	{ .name = "dwarf-pid", .value = "PID" },
 	{ .name = "usdt-file-activation" },
 	{ .name = "fmt", .refusal = "etr does not reformat scripts" },
 	{ .name = "bench", .refusal = "etr does not time probes" },
-	{ .name = "dwarf-pid", .value = "PID", .refusal = "name the process with -p" },
 };
 
 void options_print_help(FILE *out)

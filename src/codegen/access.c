@@ -1,6 +1,8 @@
 /* Reading C objects, in the frame or through pointers, and the arguments of probes. */
 #include "codegen/emit.h"
 
+#include <errno.h>
+
 #include "x86/registers.h"
 
 /* Where an object is. A chain such as `p->a.b[2].c` moves the place along, and reads only `c`. */
@@ -27,7 +29,7 @@ void cg_note_read(struct codegen *cg, const struct node *at, value_t failed)
 
 	struct cg_branch failure = cg_if(cg, cg_nonzero(cg, failed));
 
-	cg_fault(cg, at, "failed to read memory, which gave zeros");
+	cg_helper_fault(cg, at, "failed to read memory, which gave zeros", "probe_read", -EFAULT);
 	cg_end(cg, &failure, NULL);
 }
 

@@ -84,7 +84,8 @@ void cg_send_map_action(struct codegen *cg, const struct node *call, struct plan
 	      cg_int(cg, action.counter));
 }
 
-void cg_fault(struct codegen *cg, const struct node *at, const char *text)
+void cg_helper_fault(struct codegen *cg, const struct node *at, const char *text,
+		     const char *helper, int result)
 {
 	struct plan_action action = { .kind = ACTION_FAULT };
 	struct plan_place place = span_place(at->span);
@@ -100,10 +101,17 @@ void cg_fault(struct codegen *cg, const struct node *at, const char *text)
 	}
 	if (index == cg->plan->actions.n) {
 		action = (struct plan_action){ .kind = ACTION_FAULT, .text = text };
-		action.counter = cg_counter(
-			cg,
-			(struct plan_counter){ .text = text, .place = place, .is_fault = true });
+		action.counter = cg_counter(cg, (struct plan_counter){ .text = text,
+								       .place = place,
+								       .is_fault = true,
+								       .helper = helper,
+								       .result = result });
 		cg_action(cg, at, action);
 	}
 	cg_do(cg, "etr_fault", cg_int(cg, ETR_FIRST_ACTION + index), cg_int(cg, action.counter));
+}
+
+void cg_fault(struct codegen *cg, const struct node *at, const char *text)
+{
+	cg_helper_fault(cg, at, text, NULL, 0);
 }

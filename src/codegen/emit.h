@@ -248,6 +248,9 @@ void cg_send(struct codegen *cg, struct node *call, size_t first, struct plan_ac
 void cg_send_map_action(struct codegen *cg, const struct node *call, struct plan_action action);
 /* A mistake that the script makes at run time: warned of once, and counted. */
 void cg_fault(struct codegen *cg, const struct node *at, const char *text);
+/* The same, where one of the kernel's helpers failed with @result. */
+void cg_helper_fault(struct codegen *cg, const struct node *at, const char *text,
+		     const char *helper, int result);
 uint32_t cg_text(struct codegen *cg, const char *text);
 
 /* walker.c */

@@ -305,7 +305,8 @@ value_t cg_map_read(struct codegen *cg, struct node *node)
 	if (slot)
 		cg_zero(cg, slot, type_slot(node->type));
 	if (cg->unit->options.warn_on_faults)
-		cg_fault(cg, node, "a key was not found in its map, which gave zero");
+		cg_helper_fault(cg, node, "a key was not found in its map, which gave zero",
+				"map_lookup_elem", 0);
 
 	value_t value = cg_end(cg, &found, slot ? NULL : cg_int(cg, 0));
 
