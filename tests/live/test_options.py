@@ -45,7 +45,7 @@ SCRIPT = ("-e", "BEGIN { exit(); }")
     (("report", "t.json", "--from", "2s", "--to", "1s"), "--to must be later than --from"),
     (("report", "t.json", "--sort", "size"), "--sort takes total, self, calls, mean, p99, max or"),
     (("report", "t.json", "--sort", "self", "-f", "graph"), "--sort orders a trace's summary"),
-    (("-d", "all", *SCRIPT), "-d takes ast, ir, ir-opt or asm, not `all`"),
+    (("-d", "tokens", *SCRIPT), "-d takes ast, ir, ir-opt or asm, not `tokens`"),
     (("--no-feature", "uprobe_multi,warp", *SCRIPT), "not `warp`"),
     (("--fmt", *SCRIPT), "--fmt is not offered"),
     (("--bench", *SCRIPT), "--bench is not offered"),
