@@ -69,7 +69,7 @@ def counts(text: str) -> Counter[str]:
 
 def folded(text: str) -> dict[str, int]:
     stacks = [line.rsplit(" ", 1) for line in text.split("\n") if line]
-    assert len(dict(map(tuple, stacks))) == len(stacks), "a stack has two lines"
+    assert len({stack for stack, _ in stacks}) == len(stacks), "a stack has two lines"
     return {stack: int(weight) for stack, weight in stacks}
 
 

@@ -24,10 +24,9 @@ bool json_fail(struct json *json, const char *cause)
 
 static bool scan_escape(struct json *json)
 {
-	if (*json->at != 'u')
-		return (*json->at && strchr(escapes, *json->at) && json->at++) ||
-		       json_fail(json, "JSON has no such escape");
-	for (int digits = 0; digits < 4; digits++)
+	if (*json->at != 'u' && !(*json->at && strchr(escapes, *json->at)))
+		return json_fail(json, "JSON has no such escape");
+	for (int digits = *json->at == 'u' ? 4 : 0; digits; digits--)
 		if (!isxdigit((unsigned char)*++json->at))
 			return json_fail(json, "\\u needs four hexadecimal digits");
 	json->at++;
@@ -74,8 +73,11 @@ static inline bool scan_number(struct json *json)
 		return json_fail(json, "a number starts with a needless 0");
 	if (!scan_digits(json))
 		return false;
-	if (*json->at == '.' && (json->at++, !scan_digits(json)))
-		return false;
+	if (*json->at == '.') {
+		json->at++;
+		if (!scan_digits(json))
+			return false;
+	}
 	if (*json->at == 'e' || *json->at == 'E') {
 		json->at += 1 + (json->at[1] == '+' || json->at[1] == '-');
 		return scan_digits(json);

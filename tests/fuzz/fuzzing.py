@@ -84,7 +84,8 @@ def command(name: str, folder: Path) -> list[str]:
         (folder / "corpus" / f"seed-{number}").write_bytes(seed)
     kept, words = FUZZ / "inputs" / name, FUZZ / f"{name}.dict"
     return [str(BUILD / "tests" / "fuzz" / name), "-timeout=100", "corpus",
-            *([str(kept)] if kept.exists() else []), *([f"-dict={words}"] if words.exists() else [])]
+            *([str(kept)] if kept.exists() else []),
+            *([f"-dict={words}"] if words.exists() else [])]
 
 
 def main() -> None:

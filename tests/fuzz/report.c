@@ -35,8 +35,8 @@ static void judge_event(struct trace_consumer *consumer, const struct trace_even
 		vec_push(&thread->keys, event->label.key);
 		referee->open++;
 	} else if (event->kind == TRACE_END) {
-		fuzz_require(thread->keys.n &&
-			     thread->keys.v[--thread->keys.n] == event->label.key);
+		fuzz_require(thread->keys.n && vec_last(&thread->keys) == event->label.key);
+		thread->keys.n--;
 		referee->open--;
 	}
 	referee->out->event(referee->out, event);

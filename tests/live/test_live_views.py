@@ -63,8 +63,8 @@ def test_each_view_works_live(etr, program, tmp_path):
     assert reports.counts(etr.run(*FIB, "-f", "summary").stdout) == {"main": 1, "fib": 177}
     assert etr.run(*FIB, "-f", "calls").stdout.count(": fib <-fib\n") == 176
     graph = etr.run(*FIB, "-f", "graph", "--depth", 3)
-    assert reports.tree(graph.stdout) == ["main() {", "  fib() {", "    fib();", "    fib();", "  }",
-                                          "}"]
+    assert reports.tree(graph.stdout) == [
+        "main() {", "  fib() {", "    fib();", "    fib();", "  }", "}"]
     assert "fib(10) = 55" in graph.stderr
     etr.run(*FIB, "-o", "t.folded", "--under", "fib", "--depth", 2)
     assert [*reports.folded((tmp_path / "t.folded").read_text())] == ["fib", "fib;fib"]
@@ -106,7 +106,8 @@ def test_the_counts_are_those_of_uftrace(etr, program, tmp_path):
     ("u:./fib:fib { @a[ustack(1)] = sum(2); @b[ustack(perf, 1)]++; @other = count(); }",
      {"@a;fib": 354, "@b;fib": 177}),
     ("u:./fib:fib { @[ustack(1)] = count(); if (arg0 == 7) { print(@); } }", {"fib": 177}),
-    ("u:./fib:fib { @[ustack(1)] = count(); if (arg0 == 7) { print(@); clear(@); } }", {"fib": 177}),
+    ("u:./fib:fib { @[ustack(1)] = count(); if (arg0 == 7) { print(@); clear(@); } }",
+     {"fib": 177}),
     ("u:./fib:fib { @[ustack(1)] = count(); } END { print(@); print(1); clear(@); }", {"fib": 177}),
     ("u:./fib:fib { @[ustack(1)] = count(); } END { clear(@); }", {}),
 ])
@@ -119,14 +120,15 @@ def test_a_map_of_stacks_is_folded(etr, program, script, expected):
 
 def test_a_file_without_symbols_is_one_frame(etr, program):
     program("fib.c", "-O0", "-s", "-Wl,--export-dynamic-symbol=fib")
-    result = etr.run("-e", "u:./fib:fib { @[ustack(2)] = count(); }", "-c", "./fib 2", "-f", "folded")
+    result = etr.run("-e", "u:./fib:fib { @[ustack(2)] = count(); }",
+                     "-c", "./fib 2", "-f", "folded")
     assert reports.folded(result.stdout) == {"[fib];fib": 1, "fib;fib": 2}
 
 
 def test_kernel_frames_stand_on_user_frames(etr, program, tmp_path):
     program("fib.c", "-O0")
-    etr.run("-e", "t:sched:sched_process_exit /pid == cpid/ { @[kstack, ustack(1), comm] = count(); }",
-            "-c", "./fib 1", "-o", "t.svg")
+    script = "t:sched:sched_process_exit /pid == cpid/ { @[kstack, ustack(1), comm] = count(); }"
+    etr.run("-e", script, "-c", "./fib 1", "-o", "t.svg")
     stacks = reports.flame((tmp_path / "t.svg").read_text())
     assert re.fullmatch(r"fib;\w*exit\w*;entry_SYSCALL_64.*;do_exit.*", max(stacks, key=len), re.I)
     assert set(stacks.values()) == {1}

@@ -206,7 +206,8 @@ def test_a_closed_pipe_ends_it_quietly(etr):
 def test_a_trace_too_large_for_a_viewer_is_warned_of(etr, tmp_path):
     """A B and an E, in which each of these bytes takes six, make 12 MB."""
     (tmp_path / "t").write_bytes(b"[" + b"".join(
-        b'{"ph":"X","ts":%d,"dur":1,"name":"%s"},' % (time, b"\xff" * 10**6) for time in range(43)))
+        b'{"ph":"X","ts":%d,"dur":1,"name":"%s"},' % (time, b"\xff" * 10**6)
+        for time in range(43)))
     result = etr.run("report", "t", "-f", "json", "-o", os.devnull)
     assert result.stderr.count("has passed 500 MB") == 1 and "--min-time" in result.stderr
 
@@ -252,8 +253,9 @@ def counts_by_name(text):
 
 
 def test_a_trace_from_clang(etr, tmp_path):
-    subprocess.run([installed("clang-19"), "-c", "-O2", "-ftime-trace", "-ftime-trace-granularity=0",
-                    harness.PROGRAMS / "fib.c", "-o", "fib.o"], cwd=tmp_path, check=True)
+    subprocess.run([installed("clang-19"), "-c", "-O2", "-ftime-trace", "-o", "fib.o",
+                    "-ftime-trace-granularity=0", harness.PROGRAMS / "fib.c"],
+                   cwd=tmp_path, check=True)
     events, counts = begun(tmp_path / "fib.json")
     summary = etr.run("report", "fib.json").stdout
     assert counts_by_name(summary) == counts and len(counts) > 50

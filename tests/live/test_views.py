@@ -37,7 +37,8 @@ def test_graph(show):
               event("B", "read", 2, args={"argstr": 'fd=3, path="/a"'}),
               event("E", "read", 12, args={"retval": -1}),
               *call("f(int)", 13, 23.001, [event("C", "depth", 14, args={"value": 7})]),
-              event("B", "worker", 15, tid=2), event("E", "worker", 16, 2, args={"estimated": True}),
+              event("B", "worker", 15, tid=2),
+              event("E", "worker", 16, 2, args={"estimated": True}),
               event("E", "main", 2000001)]
     assert show(events, "-f", "graph") == """\
 #         THREAD-TID      |         DURATION |  FUNCTION CALLS
@@ -133,7 +134,8 @@ def test_the_tracks_of_cpus_are_only_in_json(show):
     ("--under parse", {"parse": 69, "parse;byte": 1}),
     ("--under serve --slower 201us", {"serve": 180, "serve;parse": 20, "serve;query": 300}),
     ("--tid 2,3", {"idle": 200}),
-    ("--from 240us --to 410us", {"idle": 10, "main": 100, "main;serve": 60, "main;serve;parse": 10}),
+    ("--from 240us --to 410us",
+     {"idle": 10, "main": 100, "main;serve": 60, "main;serve;parse": 10}),
     ("--from 850us --min-time 400us", {"main": 100, "main;serve": 50}),
 ])
 def test_filters(show, options, stacks):
@@ -142,7 +144,7 @@ def test_filters(show, options, stacks):
 
 
 def test_a_range_marks_the_calls_that_it_cuts(show):
-    events = json.loads(show(REQUESTS, "-f", "json", "--from", "450us", "--to", "850us", "--tid", 1))
+    events = json.loads(show(REQUESTS, *"-f json --from 450us --to 850us --tid 1".split()))
     assert [(one["ph"], one["name"], one["ts"], "args" in one)
             for one in events["traceEvents"][1:]] == [
         ("B", "main", 450, True), ("B", "serve", 450, True), ("B", "query", 500, False),
@@ -167,8 +169,9 @@ def test_no_filter_hides_a_loss(etr, tmp_path, view):
     assert result.stderr == f"{path}: events lost while it was recorded: 41\n"
 
 
-@pytest.mark.parametrize("name, view", [("o.json", "json"), ("o.json.gz", "json"), ("o.txt", "summary"),
-                                        ("o.folded.gz", "folded"), ("o.svg", "flame")])
+@pytest.mark.parametrize("name, view", [
+    ("o.json", "json"), ("o.json.gz", "json"), ("o.txt", "summary"),
+    ("o.folded.gz", "folded"), ("o.svg", "flame")])
 def test_the_extension_picks_the_view(show, tmp_path, name, view):
     assert show(REQUESTS, "-o", name) == ""
     written = (tmp_path / name).read_bytes()
@@ -205,9 +208,11 @@ def test_a_flame_graph_zooms_and_searches(show, tmp_path):
     hovered, zoomed, _, found, by_pattern, reset = viewers.use_flame_graph(tmp_path / "t.svg", [
         ["hover", "a<b>"], ["click", "work"], ["press", "/"], ["type", "op[]"],
         ["type", "^(WORK|a<)"], ["press", "Escape"]])
+    assert hovered["in_sight"], "the root and the search box, in a window that is too low for all"
     assert hovered["details"] == "a<b>: 20.000 us, 20.00%; self 10.000 us"
-    assert hovered["frames"] == [["all", 0, 100], ["main", 0, 100], ["a<b>", 0, 20], ["op[]", 0, 10],
-                                 ["work", 20, 50], ["op[]", 20, 25], ["op[]", 20, 10]]
+    assert hovered["frames"] == [["all", 0, 100], ["main", 0, 100], ["a<b>", 0, 20],
+                                 ["op[]", 0, 10], ["work", 20, 50], ["op[]", 20, 25],
+                                 ["op[]", 20, 10]]
     assert zoomed["frames"] == [["all", 0, 100], ["main", 0, 100], ["work", 0, 100],
                                 ["op[]", 0, 50], ["op[]", 0, 20]]
     assert (found["matches"], found["matched"]) == (["op[]", "op[]"], "Matched 35.00%")

@@ -177,7 +177,7 @@ static size_t passed_before_the_end(uint64_t slower_ns, size_t room, size_t in_a
 	const struct trace_filters filters = { .under = { root, 1, 0 }, .slower_ns = slower_ns };
 	struct recorder got = blank;
 	struct trace_consumer *filter = trace_filter_new(&filters, room, &got.consumer);
-	struct trace_event outer = { .label = { "root" } }, inner = { .label = { "leaf" } };
+	struct trace_event outer = { .label.name = "root" }, inner = { .label.name = "leaf" };
 
 	filter->event(filter, &outer);
 	for (inner.time = 0; inner.time < 2000; inner.time++) {
