@@ -55,10 +55,11 @@ def postgres() -> Iterator[tuple[Path, Path, dict[str, Any]]]:
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
         for part in (installed.relative_to(root), Path("usr/share/postgresql") / installed.name):
-            shutil.copytree(root / part, home / part, ignore=shutil.ignore_patterns("bitcode", "man"))
+            shutil.copytree(root / part, home / part,
+                            ignore=shutil.ignore_patterns("bitcode", "man"))
         shutil.chown(home, "nobody")
         server = home / installed.relative_to(root) / "bin" / "postgres"
         options: dict[str, Any] = {"cwd": home, "env": LIBRARIES, "user": "nobody"}
-        subprocess.run([server.with_name("initdb"), "--no-sync", "--locale=C", "-A", "trust", "data"],
-                       check=True, capture_output=True, **options)
+        subprocess.run([server.with_name("initdb"), "--no-sync", "--locale=C", "-A", "trust",
+                        "data"], check=True, capture_output=True, **options)
         yield home, server, options

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "cli/options.h"
 #include "cli/tools.h"
-#include "lang/bundle.h"
 
 struct line {
 	struct arena arena;
@@ -98,8 +97,9 @@ static void offer_plain_word(struct line *line)
 	const char *wanted = tool_of(line)
 				     ? tools_argument(&line->arena, tool_of(line), line->arguments)
 				     : "FILE";
+	bool is_path = *line->typed == '.' || *line->typed == '/';
 
-	if (line->lists && !line->subject && !strchr("./", *line->typed ? *line->typed : ' ')) {
+	if ((line->lists && !line->subject && !is_path) || (wanted && strstr(wanted, "PATTERN"))) {
 		offer_points(line);
 	} else if (!line->subject && !line->has_program) {
 		offer_tools(line);
@@ -110,8 +110,6 @@ static void offer_plain_word(struct line *line)
 	} else if (line->subject && text_is(line->subject, "tools")) {
 		if (!line->arguments)
 			offer_tools(line);
-	} else if (wanted && strstr(wanted, "PATTERN")) {
-		offer_points(line);
 	} else if (wanted && strstr(wanted, "FILE")) {
 		puts(":files");
 	}
@@ -141,7 +139,7 @@ static void read_word(struct line *line, const char *word)
 		if (find_option(0, long_name(line, word), &option))
 			note_option(line, &option, word + strcspn(word, "="));
 	} else if (*word == '-' && word[1]) {
-		while (!option.value && *++word && find_option(*word, NULL, &option))
+		for (word++; *word && !option.value && find_option(*word, NULL, &option); word++)
 			note_option(line, &option, word + 1);
 	} else if (line->subject) {
 		line->arguments++;

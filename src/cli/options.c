@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "lang/bundle.h"
 
 /* getopt's value for the first row. Letters stand for themselves, and 1 for a plain word. */
 #define FIRST_ROW 256

@@ -11,7 +11,6 @@
 
 #include "base/text.h"
 #include "cli/script.h"
-#include "lang/bundle.h"
 
 /* The opening comment without its slashes. */
 static const char *header_of(struct arena *arena, const struct source *tool)

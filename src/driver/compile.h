@@ -1,6 +1,7 @@
 /* The compiler as a whole: a script in, a plan out. It needs no privileges and loads nothing. */
 #pragma once
 
+#include "lang/bundle.h"
 #include "lang/provider.h"
 #include "plan/trace_filters.h"
 

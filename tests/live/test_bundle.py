@@ -60,8 +60,8 @@ def test_help_needs_neither_privileges_nor_arguments(etr, words):
     (["runqlat", "5"], "ERROR: runqlat has no use for `5`; usage: etr runqlat [options]"),
     (["iotop", "--fils"], "ERROR: iotop has no option --fils\nHINT: did you mean --files?"),
     (["iotop", "--top=all"], "ERROR: the option --top needs an integer, not 'all'"),
-    (["iotop", "--interval", "1s"], "ERROR: iotop has no use for `1s`; an option takes its value as "
-                                    "--interval=1s"),
+    (["iotop", "--interval", "1s"], "ERROR: iotop has no use for `1s`; an option takes its value "
+                                    "as --interval=1s"),
     (["runqslower", "--min=5"],
      "ERROR: the option --min needs a time with its unit, such as 10ms, not '5'"),
     (["profile", "--stacks=all"], "ERROR: --stacks takes kernel, user or both, not `all`"),
@@ -96,8 +96,10 @@ def test_a_printed_tool_runs_as_a_script(etr, tmp_path):
 def test_a_library_is_looked_for_in_order(etr, tmp_path):
     for folder in ("first", "second"):
         (tmp_path / folder).mkdir()
-        (tmp_path / folder / "mine.etr").write_text(f'import "timing"; macro who() {{ "{folder}" }}')
-    script = ["-q", "-e", 'import "mine"; import "timing"; BEGIN { print((who, since(nsecs) > 0)); }']
+        (tmp_path / folder / "mine.etr").write_text(
+            f'import "timing"; macro who() {{ "{folder}" }}')
+    script = ["-q", "-e",
+              'import "mine"; import "timing"; BEGIN { print((who, since(nsecs) > 0)); }']
     assert etr.run(*script, env={"ETR_PATH": "absent::second:first"}).lines == ["(second, true)"]
     assert etr.run(*script, "-I", "first", env={"ETR_PATH": "second"}).lines == ["(first, true)"]
     assert "cannot import mine: there is no such library" in etr.run(*script, status=1).stderr

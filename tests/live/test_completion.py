@@ -88,8 +88,9 @@ class Shell:
         self.pid, self.terminal = pty.fork()
         if not self.pid:
             os.chdir(folder)
-            os.execvpe(name, command.split(), {"PATH": f"{etr.parent}:/usr/bin:/bin", "TERM": "vt100",
-                                               "HOME": str(folder), "INPUTRC": "/dev/null"})
+            os.execvpe(name, command.split(), {"PATH": f"{etr.parent}:/usr/bin:/bin",
+                                               "TERM": "vt100", "HOME": str(folder),
+                                               "INPUTRC": "/dev/null"})
         self.enter(setup.format(root=harness.ROOT) + "; etr")
 
     def enter(self, keys):

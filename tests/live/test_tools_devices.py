@@ -91,4 +91,5 @@ def test_scitags_decodes_the_flow_label(etr, workload):
     headers = IPV6_HEADER + UDP_HEADER
     expected = [["lo", "2", "4", "132", str(3500 + 4 * headers), "4"],
                 ["lo", "259", "63", str(259 << 6 | 63), str(300 + 2 * headers), "2"]]
-    assert [rows(each.stop(), TAGS) for each in (tracer, own, bystander)] == [expected, expected, []]
+    assert rows(tracer.stop(), TAGS) == rows(own.stop(), TAGS) == expected
+    assert rows(bystander.stop(), TAGS) == []

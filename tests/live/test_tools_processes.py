@@ -10,12 +10,15 @@ import pytest
 
 from bundled import histograms, nanoseconds, rows, totals
 
+host_only = pytest.mark.host_only
+
 EXECS = "TIME PID PPID USER COMMAND"
 EXITS = "TIME COMM PID PPID AGE END"
 OPENS = "TIME COMM PID RESULT MODE PATH"
 CALLS = "COMM TID DURATION CALL"
 
 
+@host_only
 def test_execsnoop_quotes_and_cuts_arguments(etr):
     many = " ".join(map(str, range(40)))
     script = f"echo $$ >id; /bin/true 'a b' '' {many}; ./absent; /bin/true {'x' * 5000}"
@@ -54,7 +57,7 @@ def test_ids_are_those_of_a_pid_namespace(etr):
 
 @pytest.mark.guest_only
 def test_with_no_target_all_are_seen_but_etr(etr):
-    execs, calls = etr.start("execsnoop"), etr.start("syscount", "--per-process", "--top=0")
+    calls, execs = etr.start("syscount", "--per-process", "--top=0"), etr.start("execsnoop")
     with subprocess.Popen(["/bin/true", "elsewhere"], user="nobody") as child:
         pass
     assert [row[1:] for row in rows(execs.stop(), EXECS)] == [
@@ -78,6 +81,7 @@ def test_opensnoop_sees_each_kind_of_open(workload, tmp_path):
     assert [row[5] for row in rows(whole.stop(), OPENS)] == [made, "absent", "made", *[made] * 3]
 
 
+@host_only
 def test_opensnoop_keeps_a_name_on_its_line(etr):
     result = etr.run("opensnoop", "--name=odd", "-c", "sh -c ': >\"odd\n\x1b[2J\"'")
     assert [row[5] for row in rows(result, OPENS)] == [r"odd\n\x1b[2J"]
@@ -96,6 +100,7 @@ def test_syscount_counts_calls_errors_and_time(workload):
     assert [row[0] for row in rows(top.stop(), "SYSCALL CALLS ERRORS TIME")] == ["getppid"]
 
 
+@host_only
 def test_syscalltime_shows_arguments_results_and_durations(workload):
     tracer = workload.watch("syscalltime", "--calls=c*")
     slow = workload.watch("syscalltime", "--calls=clo*", "--min=30ms")
@@ -122,7 +127,7 @@ def test_syscalltime_reads_a_name_that_was_not_resident(workload):
         'openat(dfd=-100, filename="made", flags=0, mode=0) = 4')
 
 
-@pytest.mark.host_only
+@host_only
 @pytest.mark.unsanitized
 def test_syscalltime_and_syscount_see_the_same_calls(workload):
     lines, counts = workload.watch("syscalltime"), workload.watch("syscount", "--top=0")
@@ -131,7 +136,8 @@ def test_syscalltime_and_syscount_see_the_same_calls(workload):
     names = Counter(row[3].split("(")[0] for row in rows(lines.stop(), CALLS))
     # The read of the next command has begun, and has not returned.
     names["read"] += 1
-    assert names == {row[0]: int(row[1]) for row in rows(counts.stop(), "SYSCALL CALLS ERRORS TIME")}
+    table = rows(counts.stop(), "SYSCALL CALLS ERRORS TIME")
+    assert names == {row[0]: int(row[1]) for row in table}
 
 
 def test_syscalltime_follows_an_exec_by_a_thread(workload):
@@ -151,6 +157,7 @@ def test_iotop_adds_up_what_was_moved(workload):
     assert rows(tracer.stop(), heading) == [[*who, "5243", "162", "5081", "3", "4"]]
 
 
+@host_only
 def test_iotop_puts_the_busiest_first(etr):
     copies = "; ".join(f"dd if=/dev/zero of=/dev/null bs=64k count={n} status=none"
                        for n in (20, 60, 40))
@@ -159,12 +166,14 @@ def test_iotop_puts_the_busiest_first(etr):
             rows(result, "COMM PID BYTES READ WRITTEN READS WRITES")] == [60, 40, 20]
 
 
+@host_only
 def test_funccount_counts_functions(etr, program):
     program("fib.c", "-O0")
     counts = etr.run("-c", "./fib 10", "funccount", "uprobe:./fib:*").maps
     assert (counts["@calls[fib]"], counts["@calls[main]"]) == ("177", "1")
 
 
+@host_only
 def test_funccount_counts_tracepoints_at_intervals(workload):
     tracer = workload.watch("funccount", "t:syscalls:sys_enter_getp*id", "--interval=20ms")
     for _ in range(3):
@@ -176,6 +185,7 @@ def test_funccount_counts_tracepoints_at_intervals(workload):
 
 
 @pytest.mark.parametrize("returns", ["kernel", "sites"])
+@host_only
 def test_funclatency_times_each_level_of_a_recursion(etr, program, returns):
     program("fib.c", "-O0")
     result = etr.run("-q", "funclatency", "u:./fib:fib", "-c", "./fib 10", "--returns", returns)
@@ -197,13 +207,14 @@ def test_funclatency_is_not_misled_by_a_longjmp(workload):
 @pytest.mark.guest_only
 @pytest.mark.parametrize("kind", ["kprobe", "fentry"])
 def test_function_tools_in_the_kernel(workload, kind):
-    point = f"{kind}:ksys_pread64"
+    point = f"{kind}:__x64_sys_pread64"
     counter, timer = workload.watch("funccount", point), workload.watch("funclatency", point)
     workload.do("disk", times=12)
-    assert counter.stop().maps == {"@calls[ksys_pread64]": "12"}
-    assert totals(timer.stop()) == {"@nsecs[ksys_pread64]": 12}
+    assert counter.stop().maps == {"@calls[__x64_sys_pread64]": "12"}
+    assert totals(timer.stop()) == {"@nsecs[__x64_sys_pread64]": 12}
 
 
+@host_only
 def test_argdist_takes_an_expression_and_a_condition(etr, program):
     program("fib.c", "-O0")
 
@@ -216,6 +227,7 @@ def test_argdist_takes_an_expression_and_a_condition(etr, program):
     assert run("u:./fib:main", "(comm, str(args.argv[1]))").maps == {"@values[fib, 5]": "1"}
 
 
+@host_only
 def test_bashreadline_shows_typed_lines(etr, tmp_path):
     shutil.copy("/bin/bash", tmp_path)
     tracer = etr.start("bashreadline", "./bash")

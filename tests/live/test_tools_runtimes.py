@@ -69,7 +69,8 @@ def test_jvm_gc_agrees_with_the_jvms_log(etr, tmp_path, collector, operation):
     assert [row[5] for row in pauses].count(operation) == 3
     for row, (before, after, ms) in zip(pauses, logged):
         # The pools do not count a region that is still being filled.
-        assert abs(int(row[3]) / 1024 - int(before)) < 3 and abs(int(row[4]) / 1024 - int(after)) < 2
+        assert abs(int(row[3]) / 1024 - int(before)) < 3
+        assert abs(int(row[4]) / 1024 - int(after)) < 2
         assert nanoseconds(row[2]) >= 0.99e6 * float(ms)
     assert totals(result) == {f"@usecs[{pauses[0][1]}]": len(pauses)}
 

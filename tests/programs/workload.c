@@ -1,5 +1,7 @@
 /* Known work for the bundled tools. It reads a command a line, and answers each when it is done. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <linux/perf_event.h>
