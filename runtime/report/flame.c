@@ -121,6 +121,18 @@ static void add_frames(const struct flame *flame)
 	free(starts);
 }
 
+/* A script that opens with a `//` comment, as the tools do, is known by that line. */
+static char *heading_of(const char *title)
+{
+	if (text_starts(title, "#!"))
+		title += strcspn(title, "\n");
+	title += strspn(title, " \t\n");
+	if (!text_starts(title, "//"))
+		return xstrdup(title);
+	title += strspn(title, "/ ");
+	return xstrndup(title, strcspn(title, "\n"));
+}
+
 /* The title on one line, and cut if it is a whole script. */
 static void add_title(struct strbuf *out, const char *title)
 {
@@ -143,7 +155,7 @@ static void add_title(struct strbuf *out, const char *title)
 
 static void add_header(const struct flame *flame)
 {
-	const char *title = flame->tree->title ? flame->tree->title : "Flame graph";
+	char *title = heading_of(flame->tree->title ? flame->tree->title : "Flame graph");
 	struct strbuf *out = &flame->sink->buf;
 
 	strbuf_printf(out,
@@ -151,6 +163,7 @@ static void add_header(const struct flame *flame)
 		      "<svg x=\"1%%\" width=\"70%%\"><text id=\"title\" y=\"30\">",
 		      HEADER - 4);
 	add_title(out, title);
+	free(title);
 	strbuf_puts(out, "</text><text class=\"note\" y=\"52\">");
 	add_weight(flame, flame->tree->root.total);
 	strbuf_puts(out, " in all");

@@ -121,6 +121,13 @@ def test_folded_and_flame(show):
         "main;serve;parse;byte": 1000, "main;serve;query": 300000}
 
 
+@pytest.mark.parametrize("script, title", [
+    ("#!/usr/bin/etr\n// Who sleeps.\n// More.\nBEGIN {}", "Who sleeps."),
+    ("BEGIN\n{\n\ttrace();\n}\n", "BEGIN { trace(); }"), ("x" * 200, "x" * 120 + "...")])
+def test_the_title_of_a_flame_graph(show, script, title):
+    assert f'id="title" y="30">{title}<' in show(REQUESTS, "-f", "flame", script=script)
+
+
 def test_the_tracks_of_cpus_are_only_in_json(show):
     events = REQUESTS + call("server", 0, 1000, tid=1 << 24, pid=1 << 24, cat="cpu")
     assert show(events) == show(REQUESTS)
