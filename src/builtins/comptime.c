@@ -143,6 +143,7 @@ static const struct type *fail_check(struct checker *ck, struct node *call)
 	struct format format = { 0 };
 	const char *wrong = format_parse(ck->arena, kid(call, 0)->text, &format), *text = "";
 
+	ck->passed_over = true;
 	if (wrong || format.conversions != call->kids.n - 1)
 		return check_fail(ck, call, "%s",
 				  wrong ? wrong : "fail() needs an argument for each conversion");

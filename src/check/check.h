@@ -15,14 +15,15 @@ struct checker {
 	struct handler *handler;
 	struct hash maps;
 	unsigned int loops;
-	size_t weight, repeats;	  /* nodes so far, and how often unroll() repeats the present one */
-	bool assumes_zero;	  /* nothing more can be inferred, so an unknown value is a 0 */
-	bool only_widens;	  /* the types have not settled, so none may narrow again */
-	bool met_unknown;	  /* this pass read a value whose type it did not know */
-	bool is_unevaluated;	  /* in sizeof() or its like, where nothing is stored */
-	bool is_ruled_out;	  /* in a branch that a constant condition never takes */
-	bool at_return;		  /* in an argument of trace() that is recorded at the return */
-	struct node *aggregating; /* the call that may be an aggregation here */
+	size_t weight, repeats; /* nodes so far, and how often unroll() repeats the present one */
+	bool assumes_zero;	/* nothing more can be inferred, so an unknown value is a 0 */
+	bool only_widens;	/* the types have not settled, so none may narrow again */
+	bool met_unknown;	/* this pass read a value whose type it did not know */
+	bool is_unevaluated;	/* in sizeof() or its like, where nothing is stored */
+	bool passed_over;  /* an error left some code unchecked, which may have stored to a map */
+	bool is_ruled_out; /* in a branch that a constant condition never takes */
+	bool at_return;	   /* in an argument of trace() that is recorded at the return */
+	struct node *aggregating;   /* the call that may be an aggregation here */
 	struct aggregate aggregate; /* what it is */
 };
 

@@ -66,6 +66,8 @@ bool check_refuse_unstored(struct checker *ck, const struct node *at, const stru
 
 	if (check_map_shape(map)->is_stored)
 		return false;
+	if (ck->passed_over && (ck->diags->errors || ck->unit->diags->errors))
+		return true;
 	vec_each(other, &ck->unit->maps)
 		if ((*other)->shape.is_stored)
 			nearest_offer(&search, (*other)->name);

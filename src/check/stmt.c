@@ -48,6 +48,7 @@ const struct type *check_if(struct checker *ck, struct node *node)
 	struct node *condition = kid(node, 0);
 
 	check_condition(ck, condition);
+	ck->passed_over |= condition->kind == NODE_COMPTIME && condition->type->kind == TYPE_ERROR;
 	if (condition->kind == NODE_COMPTIME)
 		return condition->is_const
 			       ? check_chosen(ck, node, kid(node, condition->value ? 1 : 2))

@@ -20,6 +20,7 @@ SHARES = {
     "live/test_kernel_probes.py::test_argstr": (HALF, HALF),
     "live/test_bpftrace_scripts.py": (0, ALL),
     "live/test_bpftrace_scripts.py::test_a_tool_attaches": (ALL, 0),
+    "live/test_tools_cpu.py::test_smpcalls": (ALL, ALL),
     # Little in these depends on the kernel.
     "lang/macros.cases": (0.2, 0),
     "lang/syntax.cases": (0.2, 0),

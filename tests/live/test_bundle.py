@@ -66,12 +66,14 @@ def test_help_needs_neither_privileges_nor_arguments(etr, words):
      "ERROR: the option --min needs a time with its unit, such as 10ms, not '5'"),
     (["profile", "--stacks=all"], "ERROR: --stacks takes kernel, user or both, not `all`"),
     (["iotop", "--top=-1"], "ERROR: --top must be 0 or more"),
+    (["argdist", "s:cs", "none"], "eval:1:1-5: ERROR: unknown name none\nnone\n~~~~"),
     (["profile", "--hz=0"], "ERROR: --hz must be above 0"),
     (["funclatency", "profile:hz:9"], "ERROR: this profile probe has no return"),
 ])
 def test_a_mistake_is_named(etr, words, complaint):
     result = etr.run(*words, status=1)
     assert result.stderr.startswith(complaint + "\n") and result.stdout == ""
+    assert result.stderr.count("ERROR") == 1
 
 
 def test_options_go_anywhere_after_the_name(etr, program):
