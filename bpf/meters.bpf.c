@@ -19,7 +19,8 @@ __u64 etr_meter_passes(__u64 site)
 
 	if (!meter || meter->dropped_at)
 		return 0;
-	if (__sync_fetch_and_add(&meter->hits, 1) % HITS_PER_SAMPLE == 0) {
+	/* Sites that are hit in step take turns. */
+	if ((__sync_fetch_and_add(&meter->hits, 1) + index) % HITS_PER_SAMPLE == 0) {
 		__u32 tid = etr_pid_tgid();
 
 		etr_runners[tid % ETR_RUNNERS] = tid;

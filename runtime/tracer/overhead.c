@@ -172,7 +172,7 @@ static bool calibrate(struct overhead *overhead)
 }
 
 /* Returns whether there is any use in going on. */
-static bool judge_period(struct overhead *overhead)
+static bool judge_period(struct overhead *overhead, bool is_sure)
 {
 	bool drops = overhead->setup.limit;
 	double limit = drops ? overhead->setup.limit : WARNING_LIMIT;
@@ -189,7 +189,8 @@ static bool judge_period(struct overhead *overhead)
 
 	double share = (double)total.cost / (double)MAX(overhead->had, 1);
 
-	if (share > limit && MIN(share, 1) * (double)overhead->wall < limit * allowance)
+	if (share > limit &&
+	    (!is_sure || MIN(share, 1) * (double)overhead->wall < limit * allowance))
 		return true;
 	overhead->priced.calls += total.calls;
 	overhead->priced.cost += total.cost;
@@ -211,13 +212,12 @@ static bool tick(struct overhead *overhead)
 
 	if (!time.is_active && !overhead->wall)
 		return true;
-	if (!overhead->meters.before || (!time.had && !overhead->wall)) {
-		begin_period(overhead);
-		return true;
-	}
+	/* One tick alone may not know yet how many threads share the cost. */
+	bool is_sure = time.had || overhead->wall;
+
 	overhead->wall += time.wall;
 	overhead->had += time.had ? time.had : time.wall;
-	return judge_period(overhead);
+	return judge_period(overhead, is_sure);
 }
 
 static void *watch(void *argument)
@@ -225,6 +225,8 @@ static void *watch(void *argument)
 	struct overhead *overhead = argument;
 	struct pollfd quit = { .fd = overhead->quit, .events = POLLIN };
 
+	runners_sample(&overhead->runners);
+	begin_period(overhead);
 	while (poll(&quit, 1, TICK_MS) <= 0 && tick(overhead))
 		continue;
 	return NULL;

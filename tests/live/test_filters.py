@@ -118,7 +118,8 @@ def test_the_kernel_leaves_out_nothing_that_a_report_keeps(etr, program, returns
     # A program that imports swapcontext() has its roots found in user space.
     program("flow.c", "-O2", *([] if "fiber" in scenes else ["-static"]))
     points = ", ".join(f"uprobe:./flow:{scene}_*" for scene in scenes.split())
-    run = ["-e", f"uprobe:./flow:main, {points} {{ trace(); }}", "-c", f"./flow {scenes}", "--returns", returns]
+    run = ["-e", f"uprobe:./flow:main, {points} {{ trace(); }}", "-c", f"./flow {scenes}",
+           "--returns", returns]
     etr.run(*run, "-o", "whole.json")
     for options in filters:
         etr.run(*run, *options.split(), "-o", "live.json")

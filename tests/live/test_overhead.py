@@ -11,7 +11,13 @@ from traces import EVERY_CALL, Trace
 
 HOT = ["hot_first", "hot_second", "hot_third"]
 BREAKPOINT = 0xcc
-SCRIPT = EVERY_CALL.format("./hot_spots")
+
+
+def points(*patterns):
+    return ", ".join(f"uprobe:./hot_spots:{pattern}" for pattern in patterns)
+
+
+SCRIPT = points("hot_*", "steady", "run_phase") + " { trace(); }"
 
 
 def dropped(text):
@@ -52,8 +58,12 @@ def test_hot_functions_are_detached_and_the_rest_stay_exact(etr, program, spawn,
     path = program("hot_spots.c", "-O1")
     target = started(spawn, path)
     original = {name: code_of(target.pid, path, name) for name in [*HOT, "steady"]}
-    script = "uprobe:./hot_spots:hot_*, uprobe:./hot_spots:steady, uprobe:./hot_spots:run_phase"
-    tracer = etr.start("-e", script + " { trace(); }", "-p", target.pid, "--overhead", "50",
+    has_bulk_links = re.search(r"uprobe_multi_threads +yes", etr.run("--info").stdout)
+    idle = ["idle_*"] if has_bulk_links and "uprobe_multi" not in options else []
+    # The predicate keeps the file small.
+    script = points("steady", *idle, "hot_*", "run_phase") + """
+        /strncmp(func, "hot", 3) || rand % 16 == 0/ { trace(); }"""
+    tracer = etr.start("-e", script, "-p", target.pid, "--overhead", "50",
                        "-o", "trace.json", *options.split(), env={"ETR_PERF_RB_PAGES": "16384"})
 
     for name in HOT:
@@ -127,8 +137,7 @@ def test_a_killed_etr_leaves_a_busy_target_as_it_was(etr, program, spawn):
     target = started(spawn, path)
     names = [*HOT, "steady", "run_phase"]
     original = [code_of(target.pid, path, name) for name in names]
-    script = ", ".join(f"uprobe:./hot_spots:{name}" for name in names) + " { trace(); }"
-    tracer = etr.start("-e", script, "-p", target.pid, "--overhead", "50", "-o", "/dev/null")
+    tracer = etr.start("-e", SCRIPT, "-p", target.pid, "--overhead", "50", "-o", "/dev/null")
     next_phase(target)
     tracer.wait_for("Dropped")
     tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
@@ -148,6 +157,17 @@ def test_a_killed_etr_is_not_held_up_by_busy_return_probes(etr, program, spawn):
     tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
     assert target.poll() is None
     assert probed[0] == BREAKPOINT != code_of(target.pid, path, "fib")[0]
+
+
+@pytest.mark.host_only
+def test_a_quiet_target_keeps_its_probes(etr, program, spawn):
+    server = started(spawn, program("requests.c", "-O1"))
+    assert server.stdout.readline() == "ready\n"
+    tracer = etr.start("-e", EVERY_CALL.format("./requests"), "-p", server.pid, "--overhead", "5",
+                       "-o", "trace.json")
+    server.communicate("40 0 10\n")
+    assert "Dropped" not in tracer.wait().stderr
+    assert Trace.read(etr.folder / "trace.json").counts["compare"] == 80
 
 
 @pytest.mark.host_only

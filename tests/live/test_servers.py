@@ -102,7 +102,8 @@ def test_an_nginx_request_is_whole_under_its_root(etr, nginx):
     assert nginx.quit() == ["200"] * 20
     assert "WARNING" not in tracer.wait().stderr
 
-    requests = [one for track in Trace.read(etr.folder / "trace.json").tracks for one in track.roots]
+    trace = Trace.read(etr.folder / "trace.json")
+    requests = [one for track in trace.tracks for one in track.roots]
     stages = ["ngx_http_core_run_phases", "ngx_open_cached_file", "ngx_http_send_header",
               "ngx_http_free_request"]
     assert [[name for name in inside(one) if name in stages] for one in requests] == [stages] * 20

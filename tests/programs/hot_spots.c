@@ -1,5 +1,5 @@
 /*
- * Calls a tiny function as fast as it can, and steady() for a fiftieth of the time, whatever its
+ * Calls a tiny function as fast as it can, and steady() for a hundredth of the time, whatever its
  * probes cost. Each byte of input starts a phase with another hot function. At the end of the input
  * it prints how often steady() was called.
  */
@@ -39,6 +39,20 @@ TRACED void steady(void)
 	rounds++;
 }
 
+/* Never called. With these 512 in it, a link takes long to replace, and steady() runs meanwhile. */
+#define IDLE(n)                    \
+	TRACED void idle_##n(void) \
+	{                          \
+		sink = 0;          \
+	}
+#define IDLE_4(n) IDLE(n##0) IDLE(n##1) IDLE(n##2) IDLE(n##3)
+#define IDLE_16(n) IDLE_4(n##0) IDLE_4(n##1) IDLE_4(n##2) IDLE_4(n##3)
+#define IDLE_64(n) IDLE_16(n##0) IDLE_16(n##1) IDLE_16(n##2) IDLE_16(n##3)
+#define IDLE_256(n) IDLE_64(n##0) IDLE_64(n##1) IDLE_64(n##2) IDLE_64(n##3)
+
+IDLE_256(0)
+IDLE_256(1)
+
 static inline __attribute__((always_inline)) long now(void)
 {
 	struct timespec time;
@@ -51,16 +65,18 @@ static inline __attribute__((always_inline)) long now(void)
 TRACED void run_phase(int number)
 {
 	static void (*const hot[PHASES])(void) = { hot_first, hot_second, hot_third };
+	long shortest = 1000000;
 
 	while (phase == number) {
-		long start = now(), until;
+		long start = now(), took;
 
 		steady();
-		until = start + 50 * (now() - start);
+		took = now() - start;
+		shortest = took < shortest ? took : shortest;
 		do {
 			for (int i = 0; i < 16; i++)
 				hot[number]();
-		} while (now() < until && phase == number);
+		} while (now() < start + 100 * shortest && phase == number);
 	}
 }
 
