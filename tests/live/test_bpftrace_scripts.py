@@ -30,7 +30,7 @@ def work(program):
 def start_bpftrace(etr):
     """bpftrace says `Attaching` before it has attached, and in its test mode says when it has."""
     def start(tool):
-        running = etr.spawn(tool, executable="bpftrace",
+        running = etr.spawn("-B", "line", tool, executable="bpftrace",
                             env={"__BPFTRACE_NOTIFY_PROBES_ATTACHED": "1"})
         harness.wait_until(lambda: "PROBES_ATTACHED" in running.stderr
                            or running.process.poll() is not None, "bpftrace")
@@ -76,6 +76,9 @@ def test_a_tool_prints_what_bpftrace_prints(etr, start_bpftrace, spawn, name):
     jobs, pattern, count = COMPARED[name]
     tracers = [start_bpftrace(TOOLS / f"{name}.bt"), etr.start(TOOLS / f"{name}.bt")]
     assert spawn("./kernel_work", *jobs.split()).wait() == 0
+    if "@" not in pattern:
+        # bpftrace may drop the lines that are still in its buffers when it is stopped.
+        harness.wait_until(lambda: len(re.findall(pattern, tracers[0].stdout)) >= count, "lines")
     theirs, ours = (re.findall(pattern, tracer.stop().stdout) for tracer in tracers)
     assert len(ours) == count
     # Two CPUs have a buffer each in bpftrace, so its lines can change places.

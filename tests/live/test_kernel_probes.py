@@ -287,10 +287,11 @@ def test_a_kprobe_wildcard_names_each_function(trace):
 @guest_only
 def test_kprobes_by_offset_and_address(trace):
     address = re.search(r"^(\w+) T vfs_write$", Path("/proc/kallsyms").read_text(), re.M)[1]
-    # The function starts with five bytes that are set aside for tracing.
-    script = f"""k:vfs_write+5 JOB {{ @[probe, reg("ip") - kaddr("vfs_write") > 4] = count(); }}
+    # The function starts with five bytes that are set aside for tracing; in 6.12, after an endbr64.
+    point = f"kprobe:vfs_write+{5 if os.environ['ETR_GUEST'] == '6.1' else 9}"
+    script = f"""{point} JOB {{ @[probe, reg("ip") - kaddr("vfs_write") > 4] = count(); }}
                  k:0x{address} JOB {{ @at[func] = count(); }}"""
-    assert trace(script, "calls", "--unsafe").maps == {"@[kprobe:vfs_write+5, true]": "4",
+    assert trace(script, "calls", "--unsafe").maps == {f"@[{point}, true]": "4",
                                                        "@at[vfs_write]": "4"}
     assert "needs --unsafe" in trace(script, "calls", status=1).stderr
 
