@@ -4,8 +4,6 @@
  */
 #include "walk.h"
 
-extern struct store etr_threads;
-
 enum {
 	SLOT_BYTES = 128, /* in the page where the kernel runs probed instructions */
 	RED_ZONE = 128,

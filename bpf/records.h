@@ -201,7 +201,7 @@ enum etr_site_flag {
 	ETR_SITE_TAKES_OVER = 16,
 	ETR_SITE_RELAYED = ETR_SITE_HANDS_OVER | ETR_SITE_TAKES_OVER,
 	ETR_SITE_INSIDE = 256, /* on an instruction that is neither an entry nor an exit */
-	ETR_SITE_ROOT = 512, /* --under names its function */
+	ETR_SITE_ROOT = 512,   /* --under names its function */
 };
 
 struct etr_site {
@@ -210,10 +210,13 @@ struct etr_site {
 	__u32 operands; /* index of its first in the map etr_operands */
 	__u16 flags;
 	__u8 guard, condition;
+	/*
+	 * The function and its cold fragment, relative to the probe; `to` is excluded. An entry has
+	 * just the first `from`.
+	 */
 	struct {
 		__s32 from, to;
-	} inside[2]; /* the function and its cold fragment, relative to the probe; `to` is excluded
-		      */
+	} inside[2];
 };
 
 /* Values that user space turns into text */

@@ -115,6 +115,9 @@ static __always_inline __u64 flags_at_site(struct etr_walk *walk, __u64 flags, _
 
 	if (!site || (site->flags & ETR_SITE_INSIDE))
 		return flags;
+	/* An entry that was moved forward has nothing changed yet that the walk reads. */
+	if (site->guard != ETR_GUARD_LEAVES)
+		walk->first.ip += site->inside[0].from;
 	if (!(site->flags & ETR_SITE_RETURNED))
 		return flags | ETR_WALK_AT_CALL;
 	walk->first.after_call = true;

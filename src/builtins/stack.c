@@ -3,6 +3,7 @@
 
 #include "lang/settings.h"
 #include "unwinding.h"
+#include "x86/registers.h"
 
 enum {
 	DEFAULT_DEPTH = 127,
@@ -90,7 +91,8 @@ static value_t stack_emit(struct codegen *cg, struct node *call)
 
 static void stack_needs(const struct node *call, struct probe_needs *needs)
 {
-	needs->exact_ip |= call->builtin->data == TYPE_USTACK;
+	if (call->builtin->data == TYPE_USTACK)
+		needs->registers |= X86_BIT(X86_BP) | X86_BIT(X86_BX);
 }
 
 static const struct type *symbol_check(struct checker *ck, struct node *call)

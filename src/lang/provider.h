@@ -73,7 +73,7 @@ struct probe_needs {
 	bool listing;	 /* -l: only info.probe is wanted, and the signature if @named */
 	/* These two hold for the whole script, so that all blocks on a function get one address. */
 	uint32_t registers; /* bit N: the register at byte 8 * N of pt_regs is read */
-	bool exact_ip;	    /* a stack, `ctx` or the instruction pointer is read */
+	bool exact_ip;	    /* `ctx` or the instruction pointer is read */
 };
 
 /* For uaddr(). In a file that may be mapped anywhere, @address is relative to the probe's own. */

@@ -172,6 +172,7 @@ static const char *add_function(struct expansion *x, struct plan_site info, cons
 
 		describe_args(x, address, PLACE_ENTRY, &site);
 		site.info.row.flags = wants_returns ? x->returns.flags : 0;
+		site.info.row.inside[0].from = distance(entry.address, address);
 		add_site(x, site, &entry, address);
 	}
 	if (wants_returns)

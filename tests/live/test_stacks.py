@@ -107,11 +107,14 @@ def test_a_samples_function_is_named_after_the_exit(etr, program):
     assert "@[leaf]" in etr.run("-e", script, "-c", "./callers sort 50").maps
 
 
-def test_the_stack_of_a_system_call(etr, program):
+@pytest.mark.parametrize("probe", [
+    "tracepoint:syscalls:sys_enter_exit_group",
+    pytest.param("kprobe:do_group_exit, fentry:do_group_exit", marks=pytest.mark.guest_only)])
+def test_the_stack_of_a_system_call_taken_in_a_loop(etr, program, probe):
     program("callers.c", "-O2")
-    script = "tracepoint:syscalls:sys_enter_exit_group /pid == cpid/ { @[ustack] = count(); }"
+    script = probe + " /pid == cpid/ { for ($i : 0..3) { @[ustack] = count(); } }"
     assert stacks(etr.run("-e", script, "-c", "./callers doomed")) == [
-        (["libc", "give_up", "doomed", *START], 1)]
+        (["libc", "give_up", "doomed", *START], 3 * len(probe.split(",")))]
 
 
 @pytest.mark.parametrize("returns", ["kernel", "sites"])
@@ -119,10 +122,12 @@ def test_the_true_callers_show_under_trace(etr, program, returns):
     program("callers.c", "-O2", "-fcf-protection")
     script = BY_STACK + """
         uprobe:./callers:* { trace(); }
+        uprobe:./callers:compare { @entered[ustack(1)] = count(); }
         uretprobe:./callers:compare { @left[ustack] = count(); }
         profile:hz:997 /pid == cpid/ { @[ustack] = count(); }"""
     result = etr.run("-e", script, "-c", "./callers sort 50", "--returns", returns, "-o", "t.json")
     assert {tuple(names) for names, _ in samples_in_leaf(result)} == {tuple(ROUTES["sort"])}
+    assert "@entered[\n        compare+0\n]: 1" in result.stdout
     assert stacks(result, "@left") == [(ROUTES["sort"][2:], 1)]
 
 
@@ -138,7 +143,8 @@ def test_stacks_are_equal_inside_the_kernel(etr, program, spawn):
         spawn("./callers", route).wait()
     result = tracer.stop()
     assert result.lines[:4] == ["1 3", "1 3", "2 3", "3 3"]
-    assert outline(re.search(r"@last\[1\]: (.*?)\n\n", result.stdout, re.S)[1]) == ["leaf", "compare"]
+    stored = re.search(r"@last\[1\]: (.*?)\n\n", result.stdout, re.S)[1]
+    assert outline(stored) == ["leaf", "compare"]
 
 
 def test_libraries_that_are_loaded_and_unloaded(etr, program):
@@ -246,8 +252,8 @@ def test_a_binary_that_is_deleted_while_it_runs(etr, program, spawn, tmp_path):
 def test_go_is_walked_by_frame_pointers_from_the_direct_caller(etr, program):
     program("goroutines.go")
     script = "uprobe:./goroutines:runtime.main { print(ustack); }"
-    names = [line.strip().partition("+")[0] for line in etr.run("-e", script, "-c", "./goroutines").lines]
-    assert names[:2] == ["runtime.main", "runtime.goexit.abi0"] and "[incomplete]" not in names
+    result = etr.run("-e", script, "-c", "./goroutines")
+    assert result.stdout.split() == ["runtime.main+0", "runtime.goexit.abi0+1"]
 
 
 @pytest.mark.host_only

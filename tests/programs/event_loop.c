@@ -14,9 +14,9 @@ TRACED void f_request(void)
 	KEEP();
 }
 
-TRACED char f_wait(int fd)
+TRACED int f_wait(int fd)
 {
-	char line[2];
+	unsigned char line[2];
 
 	return read(fd, line, sizeof(line)) == sizeof(line) ? line[0] : 0;
 }
@@ -30,9 +30,9 @@ TRACED void f_fork(void)
 	wait(NULL);
 }
 
-TRACED char f_loop(void)
+TRACED int f_loop(void)
 {
-	char order;
+	int order;
 
 	while ((order = f_wait(STDIN_FILENO)) && order != 'r') {
 		if (order == 'f')
