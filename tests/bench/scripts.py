@@ -152,6 +152,8 @@ def printf_rate(bench: Bench) -> Iterator[Row]:
                      for _ in range(min(bench.rounds, 2)))
             reached = next((reached for reached, _, lines in tries if lines == rate), 0)
             best = max(best, reached)
+            if 0 < reached < 0.9 * rate:  # the program can go no faster
+                break
             low, high = (rate, high) if reached else (low, rate)
         if not best:
             raise BenchError(f"{tracer[-1]} lost events at every rate")
