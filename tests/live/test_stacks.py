@@ -249,11 +249,11 @@ def test_a_binary_that_is_deleted_while_it_runs(etr, program, spawn, tmp_path):
     assert {tuple(names) for names, _ in found} == {tuple(ROUTES["sort"])}
 
 
-def test_go_is_walked_by_frame_pointers_from_the_direct_caller(etr, program):
+def test_go_is_walked_by_frame_pointers_from_the_direct_caller(etr, program, tmp_path):
     program("goroutines.go")
     script = "uprobe:./goroutines:runtime.main { print(ustack); }"
-    result = etr.run("-e", script, "-c", "./goroutines")
-    assert result.stdout.split() == ["runtime.main+0", "runtime.goexit.abi0+1"]
+    etr.run("-e", script, "-c", "./goroutines", "-o", "stack")
+    assert (tmp_path / "stack").read_text().split() == ["runtime.main+0", "runtime.goexit.abi0+1"]
 
 
 @pytest.mark.host_only
