@@ -16,8 +16,9 @@ def calls_of(slices, depth=0):
 
 
 def in_nanoseconds(calls):
-    """From the thread's first call, as speedscope counts."""
-    return [(name, depth, round((start - calls[0][2]) * 1000), round((end - calls[0][2]) * 1000))
+    """From the thread's first call, as speedscope counts. It also adds the args to a name."""
+    return [(name.split(' {"')[0], depth, round((start - calls[0][2]) * 1000),
+             round((end - calls[0][2]) * 1000))
             for name, depth, start, end in calls]
 
 
