@@ -10,9 +10,9 @@ enum {
 	PAGE_BYTES = 4096
 };
 
-static __always_inline struct etr_thread *add_thread(__u64 *task)
+static __always_inline struct etr_thread *add_thread(void)
 {
-	__u64 ids = etr_pid_tgid();
+	__u64 task = bpf_get_current_task(), ids = etr_pid_tgid();
 	struct etr_thread fresh = { .tid = (__u32)ids, .pid = ids >> 32 };
 
 	if (!fresh.tid) {
@@ -21,9 +21,10 @@ static __always_inline struct etr_thread *add_thread(__u64 *task)
 		fresh.tid = outer ? ETR_FOREIGN_TIDS + outer
 				  : ETR_IDLE_TIDS + bpf_get_smp_processor_id();
 	}
-	bpf_map_update_elem(&etr_threads, task, &fresh, BPF_NOEXIST);
+	bpf_get_current_comm(fresh.comm, sizeof(fresh.comm));
+	bpf_map_update_elem(&etr_threads, &task, &fresh, BPF_NOEXIST);
 
-	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, task);
+	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
 
 	if (!thread) {
 		etr_count(ETR_LOST_CALLS);
@@ -32,21 +33,26 @@ static __always_inline struct etr_thread *add_thread(__u64 *task)
 	return thread;
 }
 
-/* NULL for etr itself, and when there is no room. */
-static __always_inline struct etr_thread *this_thread(__u64 flags)
+/* NULL before the thread's first event. The etr_trace_ functions take the result. */
+struct etr_thread *etr_known_thread(void)
 {
 	__u64 task = bpf_get_current_task();
-	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
 
-	if (!thread)
-		thread = add_thread(&task);
+	return bpf_map_lookup_elem(&etr_threads, &task);
+}
+
+/* NULL for etr itself, and when there is no room. */
+static __always_inline struct etr_thread *this_thread(struct etr_thread *known, __u64 flags)
+{
+	struct etr_thread *thread = known ? known : add_thread();
+
 	if (thread && thread->pid == etr_state.self_pid && !(flags & ETR_TRACE_IN_ETR))
 		return NULL;
 	return thread;
 }
 
 /* Not reserved in the ring: Linux 6.1 takes a second test of that pointer for a leak. */
-static __always_inline bool send_note(struct etr_thread *thread, __u32 action, const __u64 *comm)
+static __always_inline bool send_note(struct etr_thread *thread, __u32 action)
 {
 	__u32 lost = thread->lost;
 	struct etr_thread_note note = {
@@ -57,14 +63,12 @@ static __always_inline bool send_note(struct etr_thread *thread, __u32 action, c
 		.cpu = bpf_get_smp_processor_id(),
 	};
 
-	__builtin_memcpy(note.task.comm, comm, sizeof(note.task.comm));
+	__builtin_memcpy(note.task.comm, thread->comm, sizeof(note.task.comm));
 	if (bpf_ringbuf_output(&etr_ring, &note, sizeof(note), BPF_RB_NO_WAKEUP))
 		return false;
 
 	/* A probe in an interrupt may have lost another meanwhile. */
 	__sync_fetch_and_add(&thread->lost, -lost);
-	thread->comm[0] = comm[0];
-	thread->comm[1] = comm[1];
 	thread->announced = true;
 	return true;
 }
@@ -72,13 +76,13 @@ static __always_inline bool send_note(struct etr_thread *thread, __u32 action, c
 /* Whether user space knows all that it must before the thread's next event. */
 __u64 etr_update_thread(struct etr_thread *thread)
 {
-	__u64 comm[2];
-
-	bpf_get_current_comm(comm, sizeof(comm));
-	if (thread->announced && !thread->lost && comm[0] == thread->comm[0] &&
-	    comm[1] == thread->comm[1])
+	if (thread->is_named && !thread->lost)
 		return true;
-	return send_note(thread, ETR_RECORD_THREAD, comm);
+	thread->is_named = true;
+	if (send_note(thread, ETR_RECORD_THREAD))
+		return true;
+	thread->is_named = false;
+	return false;
 }
 
 void etr_lose_event(struct etr_thread *thread, __u64 time)
@@ -218,9 +222,10 @@ static __always_inline bool forget_call(const struct etr_thread *thread,
 	return true;
 }
 
-__u64 etr_trace_call(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
+__u64 etr_trace_call(void *ctx, struct etr_event *record, __u64 size, __u64 flags,
+		     struct etr_thread *known)
 {
-	struct etr_thread *thread = this_thread(flags);
+	struct etr_thread *thread = this_thread(known, flags);
 
 	if (!thread)
 		return 0;
@@ -238,9 +243,10 @@ __u64 etr_trace_call(void *ctx, struct etr_event *record, __u64 size, __u64 flag
 	return 0;
 }
 
-__u64 etr_trace_return(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
+__u64 etr_trace_return(void *ctx, struct etr_event *record, __u64 size, __u64 flags,
+		       struct etr_thread *known)
 {
-	struct etr_thread *thread = this_thread(flags);
+	struct etr_thread *thread = this_thread(known, flags);
 
 	if (!thread)
 		return 0;
@@ -254,9 +260,10 @@ __u64 etr_trace_return(void *ctx, struct etr_event *record, __u64 size, __u64 fl
 	return 0;
 }
 
-__u64 etr_trace_mark(void *ctx, struct etr_event *record, __u64 size, __u64 flags)
+__u64 etr_trace_mark(void *ctx, struct etr_event *record, __u64 size, __u64 flags,
+		     struct etr_thread *known)
 {
-	struct etr_thread *thread = this_thread(flags);
+	struct etr_thread *thread = this_thread(known, flags);
 
 	if (!thread)
 		return 0;
@@ -271,7 +278,7 @@ static __always_inline int drop_thread(__u64 task, __u32 action)
 	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
 
 	if (thread) {
-		send_note(thread, action, thread->comm);
+		send_note(thread, action);
 		bpf_map_delete_elem(&etr_threads, &task);
 		etr_nesting_forget(task);
 	}
@@ -285,10 +292,23 @@ OWN_PROGRAM int etr_on_exec(struct bpf_raw_tracepoint_args *ctx)
 	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
 
 	etr_nesting_forget(task);
-	if (thread && thread->tid == thread->pid &&
-	    send_note(thread, ETR_RECORD_EXEC, thread->comm))
+	if (thread && thread->tid == thread->pid && send_note(thread, ETR_RECORD_EXEC))
 		return 0;
 	return drop_thread(task, ETR_RECORD_EXIT);
+}
+
+/* task_rename, which an exec fires too. It spares each event a look at the name. */
+OWN_PROGRAM int etr_on_rename(struct bpf_raw_tracepoint_args *ctx)
+{
+	__u64 task = ctx->args[0];
+	struct etr_thread *thread = bpf_map_lookup_elem(&etr_threads, &task);
+
+	if (thread) {
+		bpf_probe_read_kernel_str(thread->comm, sizeof(thread->comm),
+					  (const void *)ctx->args[1]);
+		thread->is_named = false;
+	}
+	return 0;
 }
 
 /* sched_process_exit */

@@ -129,12 +129,11 @@ static __always_inline bool has_unseen_past(__u64 task)
 }
 
 /* Comes before each timeline event, which then adds the thread to etr_threads. */
-void etr_copy_at_first_event(void)
+void etr_copy_at_first_event(const struct etr_thread *known)
 {
-	__u64 task = bpf_get_current_task(), *frame;
+	__u64 *frame;
 
-	if (bpf_map_lookup_elem(&etr_threads, &task) || !has_unseen_past(task) ||
-	    !(frame = etr_claim_frame()))
+	if (known || !has_unseen_past(bpf_get_current_task()) || !(frame = etr_claim_frame()))
 		return;
 
 	struct etr_walk *walk = (struct etr_walk *)(frame + ETR_FRAME_HEADER / 8);

@@ -90,7 +90,8 @@ struct etr_thread {
 	__u64 last_sp; /* of its latest call, or one more than that of its latest return */
 	__u64 gap_time;
 	__u32 lost;
-	__u32 announced;
+	__u16 announced;
+	__u16 is_named; /* an ETR_RECORD_THREAD has told its present name */
 	struct etr_waker waker;
 };
 

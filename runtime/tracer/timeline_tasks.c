@@ -57,7 +57,7 @@ struct thread *tasks_announce(struct tasks *tasks, const struct etr_task *task)
 	name[utf8_whole_prefix(name, strlen(name))] = '\0';
 	if (is_new)
 		thread = add_thread(tasks, task->pid, task->tid);
-	else if (text_is(thread->name, name))
+	else if (task->head.action != ETR_RECORD_THREAD || text_is(thread->name, name))
 		return thread;
 	memcpy(thread->name, name, sizeof(name));
 

@@ -50,7 +50,7 @@ struct tasks {
 
 /* NULL for a thread that was never announced, or has ended. */
 struct thread *tasks_find(struct tasks *tasks, uint32_t tid);
-/* Adds the thread if need be, and writes its name if that is new. */
+/* Adds the thread if need be, and writes a new name that an ETR_RECORD_THREAD gives. */
 NEVER_NULL struct thread *tasks_announce(struct tasks *tasks, const struct etr_task *task);
 /* Closes the thread's track, and with the last thread those of its process. Frees @thread. */
 void tasks_end_thread(struct tasks *tasks, struct thread *thread, uint64_t time);

@@ -92,7 +92,7 @@ static bool traces_every_call(const struct handler *handler)
 }
 
 /* A process that etr did not start may be in the middle of calls. Its stack tells which. */
-static void look_for_open_calls(struct codegen *cg)
+static void look_for_open_calls(struct codegen *cg, value_t thread)
 {
 	bool is_wanted = false;
 
@@ -102,7 +102,7 @@ static void look_for_open_calls(struct codegen *cg)
 		return;
 	cg->copies_stacks = cg->pool_is_shared = true;
 	cg->pool_frame = MAX(cg->pool_frame, ETR_FRAME_HEADER + sizeof(struct etr_walk));
-	cg_do(cg, "etr_copy_at_first_event");
+	cg_do(cg, "etr_copy_at_first_event", thread);
 }
 
 /* With -c or -p, the timeline has the target alone, whatever else the probe sees. */
@@ -126,12 +126,16 @@ static void send(struct codegen *cg, struct node *call, uint32_t action, const c
 				field->type);
 			field++;
 		}
+
+	value_t thread = cg_call_pointer(cg, "etr_known_thread");
+
 	if (!(cg->handler->provider->flags & PROVIDER_UNFILTERED))
-		look_for_open_calls(cg);
+		look_for_open_calls(cg, thread);
 	cg_call(cg, sender, cg->fn->ctx, record, cg_int(cg, sizeof(struct etr_event) + args->size),
 		cg_int(cg,
 		       call->value | provider_flags(cg->handler->provider) |
-			       (kind == ACTION_CALL ? entry_flags(cg->handler->event.kind) : 0)));
+			       (kind == ACTION_CALL ? entry_flags(cg->handler->event.kind) : 0)),
+		thread);
 	cg_end(cg, &targeted, NULL);
 }
 

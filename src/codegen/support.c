@@ -318,6 +318,7 @@ bool cg_add_support(struct codegen *cg, cg_programs_t *programs)
 		add_own_program(cg, programs, "etr_on_fork", "sched_process_fork");
 	if (cg->plan->has_timeline) {
 		add_own_program(cg, programs, "etr_on_exec", "sched_process_exec");
+		add_own_program(cg, programs, "etr_on_rename", "task_rename");
 		add_own_program(cg, programs, "etr_on_exit", "sched_process_exit");
 		add_own_program(cg, programs, "etr_on_free", "sched_process_free");
 	}

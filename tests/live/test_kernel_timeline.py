@@ -198,7 +198,7 @@ def test_the_kernels_part_is_what_ftrace_sees(play, tmp_path, provider):
     # ftrace is on before the exec, and etr after it.
     track, = trace.tracks
     ours = kernel_part(track.roots)
-    assert ours.count("vfs_read(") == 4
+    assert ours.count("ksys_read(vfs_read(") == 4  # one is the dynamic loader's
     assert function_graph(tmp_path, " ".join(functions))[-len(ours):] == ours
 
 
@@ -231,6 +231,6 @@ def test_returns_that_the_kernel_missed_are_counted(play):
     shapes = [shape(one) for one in named(trace, "reader")]
     assert len(shapes) == 40
     assert set(shapes) == {"reader(read(vfs_read()))", "reader(read(vfs_read(~)))"}
-    missed = shapes.count("reader(read(vfs_read(~)))")
+    missed = sum(one.estimated for one in named(trace, "vfs_read"))
     assert trace.other["missed_returns"] == missed
     assert f"{missed} calls ended without a return" in trace.stderr
