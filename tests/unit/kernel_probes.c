@@ -76,7 +76,9 @@ static int set_up(void **state)
 	btf__free(btf);
 	f->diags.arena = &f->arena;
 	f->options.traceable_functions = write_file(f, functions, strlen(functions));
-	f->env = (struct probe_env){ &f->arena, &f->diags, &f->options,
+	f->env = (struct probe_env){ .arena = &f->arena,
+				     .diags = &f->diags,
+				     .options = &f->options,
 				     .kernel_types = kernel_types_new(&f->arena) };
 	*state = f;
 	return 0;
