@@ -1,4 +1,4 @@
-/* The printer's name hooks. */
+/* The printer's name hooks, and the life cycle of all that they rest on. */
 #include "tracer/names.h"
 
 #include "base/clock.h"
@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "symbols/kallsyms.h"
 #include "symbols/symbolize.h"
+#include "tracer/frames.h"
 #include "tracer/opening.h"
 
 /* A program maps most of its files as it starts, so the gaps begin short and grow. */
@@ -15,27 +16,16 @@
 #define KERNEL_HALF (0xffULL << 56)
 #define LARGEST_FUNCTION (64 << 10)
 
-/* Frames that exist in user space alone, as places in the file that has no number. */
-#define INCOMPLETE_FRAME ETR_PLACED
-#define FIRST_PAIR (ETR_PLACED + 1)
-
-struct paired_frame {
-	uint64_t address, place;
-};
-
 struct names {
 	struct name_hooks hooks;
 	const struct plan *plan;
 	const struct stores *stores;
-	int stack_store;
-	uint64_t *frames;
 	struct kallsyms *kernel;
 	struct symbolizer *user; /* NULL if the plan holds no user address */
 	struct news news;
+	struct frames frames;
 	struct opening opening;
 	int news_fd; /* negative if the programs give addresses, and never places */
-	VEC(struct paired_frame) pairs;
-	struct hash pair_numbers;
 	/* Without places, these processes have their mappings read again and again. */
 	VEC(pid_t) watched;
 	uint64_t gap, due;
@@ -77,7 +67,7 @@ static void name_address(void *context, uint32_t pid, uint64_t frame, struct add
 {
 	struct names *names = context;
 	struct user_name found = { 0 };
-	struct paired_frame pair = { frame, frame };
+	struct paired_frame pair = frames_unpair(&names->frames, frame);
 	uint64_t address = frame;
 
 	if (!pid || frame >= KERNEL_HALF) {
@@ -88,8 +78,6 @@ static void name_address(void *context, uint32_t pid, uint64_t frame, struct add
 		*out = (struct address_name){ .symbol = "[incomplete]", .is_note = true };
 		return;
 	}
-	if (frame - FIRST_PAIR < names->pairs.n)
-		pair = names->pairs.v[frame - FIRST_PAIR];
 	if (names->user && etr_is_place(pair.place))
 		found = name_place(names, pair.place, &address);
 	else if (names->user && pid != ETR_ANY_PROCESS)
@@ -102,26 +90,6 @@ static void name_address(void *context, uint32_t pid, uint64_t frame, struct add
 		.file_offset = found.file_offset,
 		.address = pair.address == frame ? address : pair.address,
 	};
-}
-
-/* Makes one word of a frame that has both an address and a place. */
-static uint64_t pair_up(struct names *names, struct paired_frame pair)
-{
-	void **known = hash_slot(&names->pair_numbers, &pair, sizeof(pair));
-
-	if (!*known) {
-		vec_push(&names->pairs, pair);
-		*known = (void *)(uintptr_t)names->pairs.n;
-	}
-	return FIRST_PAIR + (uintptr_t)*known - 1;
-}
-
-static uint64_t frame_for(struct names *names, uint64_t id, uint64_t address, uint64_t place)
-{
-	if (!(id & ETR_WALK_PLACES))
-		return address;
-	return id & ETR_WALK_ADDRESSES ? pair_up(names, (struct paired_frame){ address, place })
-				       : place;
 }
 
 /* A program's code and its trampoline have no name, or not for as long as their stacks last. */
@@ -141,59 +109,17 @@ static bool is_own_frame(struct names *names, uint64_t address)
 	       (!name.symbol || name.offset > LARGEST_FUNCTION);
 }
 
-static size_t skip_own_frames(struct names *names, size_t depth, const uint64_t **frames)
-{
-	size_t count = 0;
-
-	*frames = names->frames;
-	while (*frames < names->frames + ETR_OWN_FRAMES && **frames &&
-	       is_own_frame(names, **frames))
-		++*frames;
-	while (count < depth && (*frames)[count])
-		count++;
-	return count;
-}
-
 static size_t read_stack(void *context, const struct etr_stack *stack, const uint64_t **frames)
 {
 	struct names *names = context;
-	const struct walked_stack *walked;
-	bool is_complete = false;
-	size_t count = 0;
+	size_t depth = frames_read(&names->frames, stack, frames), count = 0;
 
-	if (names->stack_store < 0 || !stack->id)
-		return 0;
-
-	size_t room = names->plan->stores.v[names->stack_store].value_size / sizeof(uint64_t);
-	size_t words = stack->id & ETR_WALK_ADDRESSES && stack->id & ETR_WALK_PLACES ? 2 : 1;
-
-	if (!names->frames)
-		names->frames = xcalloc(room + 1, sizeof(*names->frames));
-	if (!(stack->id & ETR_WALK_COPIED)) {
-		if (stores_lookup(names->stores, names->stack_store, &stack->id, names->frames) <
-			    0 &&
-		    stores_lookup(names->stores, plan_find_store(names->plan, "etr_spare_stacks"),
-				  &stack->id, names->frames) < 0)
-			return 0;
-		if (stack->id & ETR_WALK_PAST_OWN)
-			return skip_own_frames(names, MIN(stack->frames, room - ETR_OWN_FRAMES),
-					       frames);
-		for (; count < MIN(stack->frames, room / words); count++)
-			names->frames[count] =
-				frame_for(names, stack->id, names->frames[count * words],
-					  names->frames[(count + 1) * words - 1]);
-		is_complete = !(stack->id & ETR_WALK_INCOMPLETE);
-	} else if ((walked = news_walked(&names->news, stack->id / (ETR_WALK_ID_BITS + 1)))) {
-		for (; count < MIN(walked->frames.n, room); count++)
-			names->frames[count] =
-				frame_for(names, stack->id, walked->frames.v[count].address,
-					  walked->frames.v[count].place);
-		is_complete = walked->is_complete;
-	}
-	/* A raw stack is all numbers. */
-	if (!is_complete && (stack->id & ETR_WALK_PLACES))
-		names->frames[count++] = INCOMPLETE_FRAME;
-	*frames = names->frames;
+	if (!depth || !(stack->id & ETR_WALK_PAST_OWN))
+		return depth;
+	for (int own = 0; own < ETR_OWN_FRAMES && **frames && is_own_frame(names, **frames); own++)
+		++*frames;
+	while (count < depth && (*frames)[count])
+		count++;
 	return count;
 }
 
@@ -231,7 +157,7 @@ struct names *names_new(const struct plan *plan, const struct stores *stores,
 	};
 	names->plan = plan;
 	names->stores = stores;
-	names->stack_store = plan_find_store(plan, "etr_stacks");
+	names->frames.news = names->opening.news = &names->news;
 	names->gap = FIRST_GAP;
 	names->news.places = (struct places){ .plan = plan, .stores = stores };
 	names->news_fd = news_open(&names->news);
@@ -247,12 +173,10 @@ void names_free(struct names *names)
 		return;
 	opening_release(&names->opening);
 	news_close(&names->news);
-	vec_free(&names->pairs);
-	hash_free(&names->pair_numbers);
+	frames_release(&names->frames);
 	symbolizer_free(names->user);
 	kallsyms_free(names->kernel);
 	vec_free(&names->watched);
-	free(names->frames);
 	free(names);
 }
 
@@ -287,7 +211,6 @@ void names_begin(struct names *names, struct timeline_options *timeline)
 	if (!walks || names->news_fd < 0)
 		return;
 	walks->began = clock_now();
-	names->opening.news = &names->news;
 	timeline->calls_open = opening_calls;
 	timeline->context = &names->opening;
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 
 /* How long a record that is still being written may hold up those behind it. */
 #define WRITER_PATIENCE SECOND
@@ -24,6 +25,9 @@ int news_open(struct news *news)
 	int fd = stores_fds(news->places.stores)[store];
 	int err = ring_open(&news->ring, fd, plan->stores.v[store].max_entries);
 
+	if (err)
+		log_loss("user stacks and symbols will have no names: cannot map their ring: %s",
+			 strerror(-err));
 	return err ? err : fd;
 }
 
