@@ -159,19 +159,15 @@ static const struct type *args_member(struct checker *ck, struct node *field)
 	return &type_error;
 }
 
-/* A `char *` that is named as a buffer is not known to end in a NUL. */
-static bool is_c_string(const struct probe_arg *arg)
-{
-	return arg->type->kind == TYPE_POINTER && arg->type->elem->kind == TYPE_INT &&
-	       arg->type->elem->size == 1 && arg->type->elem->is_signed &&
-	       !strstr(arg->name, "buf") && !text_is(arg->name, "optval") &&
-	       !text_is(arg->name, "list");
-}
-
 /* Of a string in argstr, which has room for its address if it cannot be read. */
 static uint32_t argument_capacity(const struct settings *settings)
 {
 	return MAX(settings->max_strlen, 16);
+}
+
+static bool is_shown(const struct probe_arg *arg)
+{
+	return arg->source != ARG_UNREADABLE && !text_starts(arg->name, "__syscall");
 }
 
 static const struct type *args_check(struct checker *ck, struct node *call)
@@ -183,11 +179,10 @@ static const struct type *args_check(struct checker *ck, struct node *call)
 	if (!signature->has_named)
 		return builtin_not_here(ck, call, signature->why_no_named);
 	vec_each(arg, &signature->named) {
-		if (arg->source == ARG_UNREADABLE ||
-		    (as_text && text_starts(arg->name, "__syscall")))
+		if (arg->source == ARG_UNREADABLE || (as_text && !is_shown(arg)))
 			continue;
 		type_append(ck->arena, record, arg->name,
-			    as_text && is_c_string(arg)
+			    as_text && probe_arg_is_string(arg)
 				    ? check_long_string(ck, argument_capacity(ck->settings))
 				    : argument_type(ck, arg));
 	}
@@ -213,9 +208,57 @@ static uint64_t number_list(struct codegen *cg, const struct type *record)
 	return index + 1;
 }
 
-static void read_arguments(struct codegen *cg, struct node *call, const struct type *list,
-			   value_t whole)
+/*
+ * One handler serves all system calls that have their strings in the same places. For each of its
+ * sites, a row has the number of the list, and in each four bits above that, how many bytes of an
+ * argument's word are no part of it.
+ */
+static value_t row_of_words(struct codegen *cg, const struct type *layout)
 {
+	uint64_t *rows = xcalloc(vec_last(&cg->handler->sites) + 1, sizeof(*rows));
+
+	vec_each(site, &cg->handler->sites) {
+		const struct signature *signature = cg->unit->site_signatures.v[*site];
+		struct type *list = type_new(cg->arena, TYPE_RECORD, 0);
+
+		/* The return of a traced call reads no arguments. */
+		if (!signature || !signature->in_words)
+			continue;
+		vec_each(arg, &signature->named) {
+			if (!is_shown(arg))
+				continue;
+			rows[*site] |= (8ULL - arg->type->size) << (32 + 4 * list->fields.n);
+			type_append(cg->arena, list, arg->name,
+				    probe_arg_is_string(arg) ? layout->fields.v[list->fields.n].type
+							     : arg->type);
+		}
+		rows[*site] |= number_list(cg, list);
+	}
+
+	uint32_t first = cg->handler->sites.v[0], last = vec_last(&cg->handler->sites);
+	value_t table = cg_constant(cg, rows + first, (last - first + 1) * sizeof(*rows));
+	value_t index =
+		cg_at_most(cg, cg_op(cg, LLVMSub, cg->fn->site, cg_int(cg, first)), last - first);
+
+	free(rows);
+	return cg_load(cg, cg_advance(cg, table, cg_op(cg, LLVMMul, index, cg_int(cg, 8))));
+}
+
+static value_t read_word(struct codegen *cg, const struct probe_arg *arg, value_t row, size_t index)
+{
+	value_t spare = cg_op(cg, LLVMAnd, cg_op(cg, LLVMLShr, row, cg_int(cg, 32 + 4 * index)),
+			      cg_int(cg, 7));
+
+	return cg_op(cg, LLVMAnd, cg_context(cg, arg->offset, 8),
+		     cg_op(cg, LLVMLShr, cg_int(cg, UINT64_MAX),
+			   cg_op(cg, LLVMMul, spare, cg_int(cg, 8))));
+}
+
+/* @row is from row_of_words(), or NULL. */
+static void read_arguments(struct codegen *cg, struct node *call, const struct type *list,
+			   value_t whole, value_t row)
+{
+	size_t index = 0;
 	uint32_t start = call->type->kind == TYPE_ARGSTR ? sizeof(struct etr_argstr) : 0;
 	struct field field;
 
@@ -226,7 +269,9 @@ static void read_arguments(struct codegen *cg, struct node *call, const struct t
 		value_t slot = cg_offset(cg, whole, start + field.offset);
 		uint32_t top = cg->frame_top;
 
-		if (field.type->kind != TYPE_STRING || arg->type->kind != TYPE_POINTER) {
+		if (row && field.type->kind != TYPE_STRING) {
+			cg_store(cg, slot, read_word(cg, arg, row, index));
+		} else if (field.type->kind != TYPE_STRING || arg->type->kind != TYPE_POINTER) {
 			cg_put(cg, slot, field.type, cg_argument(cg, call, arg, field.type),
 			       field.type);
 		} else {
@@ -244,6 +289,7 @@ static void read_arguments(struct codegen *cg, struct node *call, const struct t
 			cg_end(cg, &points, NULL);
 		}
 		cg->frame_top = top;
+		index++;
 	}
 }
 
@@ -251,11 +297,16 @@ static value_t args_emit(struct codegen *cg, struct node *call)
 {
 	value_t result = cg_result(cg, call);
 
-	if (call->type->kind == TYPE_ARGSTR) {
-		cg_store(cg, result, cg_int(cg, number_list(cg, call->type->elem)));
-		read_arguments(cg, call, call->type->elem, result);
+	if (call->type->kind != TYPE_ARGSTR) {
+		read_arguments(cg, call, call->type, result, NULL);
+	} else if (cg->handler->signature->in_words) {
+		value_t row = row_of_words(cg, call->type->elem);
+
+		cg_store(cg, result, cg_op(cg, LLVMAnd, row, cg_int(cg, UINT32_MAX)));
+		read_arguments(cg, call, call->type->elem, result, row);
 	} else {
-		read_arguments(cg, call, call->type, result);
+		cg_store(cg, result, cg_int(cg, number_list(cg, call->type->elem)));
+		read_arguments(cg, call, call->type->elem, result, NULL);
 	}
 	return result;
 }
@@ -288,6 +339,12 @@ static void args_needs(const struct node *call, struct probe_needs *needs)
 	(void)call;
 	needs->named = true;
 	needs->registers |= X86_ARGUMENT_BITS;
+}
+
+static void argstr_needs(const struct node *call, struct probe_needs *needs)
+{
+	args_needs(call, needs);
+	needs->as_text = true;
 }
 
 static const struct type *ctx_check(struct checker *ck, struct node *call)
@@ -398,11 +455,11 @@ const struct builtin probe_builtins[] = {
 	  .emit = args_emit,
 	  .needs = args_needs },
 	{ .name = "argstr",
-	  .flags = ARGUMENT,
+	  .flags = ARGUMENT | BUILTIN_ARGUMENTS_TEXT,
 	  .data = true,
 	  .check = args_check,
 	  .emit = args_emit,
-	  .needs = args_needs },
+	  .needs = argstr_needs },
 	{ .name = "reread", .params = { P_VALUE }, .check = reread_check, .emit = reread_emit },
 	{ .name = "retval",
 	  .flags = BUILTIN_BARE | BUILTIN_RESULT,

@@ -51,7 +51,8 @@ static void gather_needs(struct arena *arena, struct block *block, const struct 
 		    parent->kind == NODE_FIELD)
 			arena_push(arena, &block->members, parent->name);
 		else
-			block->reads_all_args |= block->needs.named;
+			block->reads_all_args |= block->needs.named &&
+						 !(node->builtin->flags & BUILTIN_ARGUMENTS_TEXT);
 		block->needs.named |= named;
 	}
 	vec_each(each, &node->kids)
@@ -99,9 +100,14 @@ static void describe(struct arena *arena, const struct block *block, const struc
 	if (block->needs.named)
 		strbuf_printf(text, "%d %p;", signature->has_named,
 			      (const void *)signature->context);
-	vec_each(arg, &signature->named)
-		if (reads_member(block, arg->name))
+	vec_each(arg, &signature->named) {
+		if (reads_member(block, arg->name) ||
+		    (block->needs.as_text && !signature->in_words))
 			describe_arg(arena, text, arg);
+		/* argstr takes the names and sizes of such arguments from a table of sites. */
+		if (block->needs.as_text && signature->in_words)
+			strbuf_printf(text, "%u %d;", arg->offset, probe_arg_is_string(arg));
+	}
 	if (block->needs.retval) {
 		describe_arg(arena, text, &signature->retval);
 		describe_arg(arena, text, &like->at_return->retval);
@@ -352,6 +358,7 @@ static void add_site(struct unit *unit, const struct placed_site *placed,
 		handler->func_capacity = MAX(handler->func_capacity, strlen(info.func) + 1);
 	arena_push(unit->arena, &handler->sites, unit->plan->sites.n);
 	arena_push(unit->arena, &unit->site_events, event);
+	arena_push(unit->arena, &unit->site_signatures, site->signature);
 	arena_push(unit->arena, &unit->plan->sites, info);
 }
 

@@ -36,6 +36,7 @@ enum builtin_flag {
 	BUILTIN_PRINTS_MAPS = 256,
 	BUILTIN_RESETS_MAP = 512, /* @data is its enum map_reset */
 	BUILTIN_SETS_VARIABLE = 1024,
+	BUILTIN_ARGUMENTS_TEXT = 2048, /* argstr */
 	BUILTIN_EVALUATES =
 		1 << 16, /* expansion puts the expression that it is given in its place */
 };

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/text.h"
 #include "lang/diag.h"
 #include "plan/trace_filters.h"
 
@@ -32,6 +33,15 @@ struct probe_arg {
 	const char *why;
 };
 
+/* A `char *` that is named as a buffer is not known to end in a NUL. */
+static inline bool probe_arg_is_string(const struct probe_arg *arg)
+{
+	return arg->type->kind == TYPE_POINTER && arg->type->elem->kind == TYPE_INT &&
+	       arg->type->elem->size == 1 && arg->type->elem->is_signed &&
+	       !strstr(arg->name, "buf") && !text_is(arg->name, "optval") &&
+	       !text_is(arg->name, "list");
+}
+
 /* Sites share a program if their signatures are equal in the parts that the block reads. */
 struct signature {
 	VEC(struct probe_arg) positional; /* argN */
@@ -39,8 +49,9 @@ struct signature {
 	bool has_named;			  /* `args` exists, even if it is empty */
 	const char *why_no_named;	  /* if not: a reason to add to the error, or NULL */
 	struct probe_arg retval;	  /* no type: there is none */
-	bool traces_retval;		  /* trace() records it without being asked */
-	const struct type *context;	  /* what `ctx` points to, where it is known */
+	bool in_words;	    /* each argument fills a word of the context, as a system call's do */
+	bool traces_retval; /* trace() records it without being asked */
+	const struct type *context; /* what `ctx` points to, where it is known */
 };
 
 struct site {
@@ -68,6 +79,7 @@ struct site_list {
 struct probe_needs {
 	bool traces;	 /* it calls trace(), so a function's returns are wanted too */
 	bool named;	 /* it reads args, argstr or ctx */
+	bool as_text;	 /* it reads argstr */
 	bool retval;	 /* it reads retval, in trace() or not */
 	bool positional; /* it reads argN */
 	bool listing;	 /* -l: only info.probe is wanted, and the signature if @named */

@@ -71,7 +71,7 @@ struct program {
 struct unit_options {
 	const char *const *named; /* `--name=value` words */
 	size_t n_named;
-	bool is_tool; /* a bundled one, whose messages name no place in it */
+	bool is_tool;			     /* a bundled one, whose messages name no place in it */
 	const struct trace_filters *filters; /* may be NULL */
 	bool unsafe, sched, warn_on_faults;
 	bool dump_ast, dump_ir, dump_optimised, dump_assembly;
@@ -103,7 +103,8 @@ struct unit {
 	struct script script;
 	VEC(struct handler *) handlers;
 	VEC(struct program) programs;
-	VEC(const struct plan_event *) site_events; /* beside plan.sites */
+	VEC(const struct plan_event *) site_events;    /* beside plan.sites */
+	VEC(const struct signature *) site_signatures; /* the same */
 	VEC(struct etr_operand) operands;
 	VEC(struct map *) maps;
 	uint32_t stack_words; /* the most that any stack takes */

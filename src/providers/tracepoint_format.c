@@ -166,6 +166,7 @@ struct signature *tracepoint_signature(struct probe_env *env, char *text, bool i
 	struct signature *signature = arena_new(env->arena, struct signature);
 
 	signature->has_named = true;
+	signature->in_words = is_syscall;
 	for (char *line; (line = strsep(&text, "\n"));) {
 		struct format_field field;
 

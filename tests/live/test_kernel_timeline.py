@@ -73,6 +73,17 @@ def test_a_wildcard_over_system_calls_sees_what_single_events_do(etr, program):
     assert counts(SYSCALL + "*") == counts(singles) == ["1", "2", None, None, "1"]
 
 
+def test_each_system_call_of_a_wildcard_has_its_own_arguments(play):
+    trace = play("oddities load", ["main", SYSCALL + "*"], block="< trace(argstr); >")
+    calls = [(one.name, re.sub("0x[0-9a-f]{9,}", "ADDRESS", one.args["argstr"]))
+             for one in named(trace, "main")[0].children if one.category == "syscall"]
+    assert calls[:4] + calls[-5:-3] + calls[-1:] == [
+        ("pipe2", "fildes=ADDRESS, flags=0"), ("newuname", "name=0x0"),
+        *[("newfstat", "fd=4294967295, statbuf=0x0")] * 2,
+        ("openat", 'dfd=-100, filename="data", flags=0, mode=0'),
+        ("read", "fd=5, buf=ADDRESS, count=8"), ("close", "fd=5")]
+
+
 def test_blocks_on_one_system_call_keep_their_order(etr, program):
     program("sleeper.c", "-O2")
     result = etr.run("-c", "./sleeper oddities", "-e", f"""
