@@ -73,7 +73,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	fclose(stderr);
 	stderr = terminal;
 	fuzz_require(result == COMPILE_OK ? plan != NULL : strstr(said, "ERROR") != NULL);
-	fuzz_require(!strstr(said, "bug in etr"));
+	/* A message quotes the script, and the fuzzer soon learns these words. */
+	fuzz_require(!strstr(said, "bug in etr") || strstr(text, "bug in etr"));
 	plan_free(plan);
 	free(said);
 	free(text);
