@@ -205,8 +205,8 @@ static int read_batches(int fd, bool take, const struct store_rows *shape, struc
 
 		keys = xrealloc(keys, room * store_row_size(shape));
 		values = keys + room * shape->key_size;
-		err = (take ? bpf_map_lookup_and_delete_batch : bpf_map_lookup_batch)(
-			fd, from, &bucket, keys, values, &count, NULL);
+		err = (take ? bpf_map_lookup_and_delete_batch
+			    : bpf_map_lookup_batch)(fd, from, &bucket, keys, values, &count, NULL);
 		if (!err || err == -ENOENT) {
 			add_rows(data, shape, keys, values, count);
 			from = &bucket;

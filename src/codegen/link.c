@@ -43,6 +43,7 @@ static void read_object(struct codegen *cg, const char *bytes, struct object *ob
 	const Elf64_Ehdr *header = (const void *)bytes;
 	const Elf64_Shdr *sections = (const void *)(bytes + header->e_shoff);
 	const Elf64_Shdr *end = sections + header->e_shnum, *text = sections;
+	const char *titles = bytes + sections[header->e_shstrndx].sh_offset;
 
 	for (const Elf64_Shdr *section = sections; section < end; section++) {
 		if (section->sh_flags & SHF_EXECINSTR)
@@ -59,7 +60,7 @@ static void read_object(struct codegen *cg, const char *bytes, struct object *ob
 	for (const Elf64_Shdr *section = sections; section < end; section++) {
 		const Elf64_Rel *list = (const void *)(bytes + section->sh_offset);
 
-		if (text_is(object->names + section->sh_name, ".BTF.ext"))
+		if (text_is(titles + section->sh_name, ".BTF.ext"))
 			cg_read_places(bytes + section->sh_offset, object->places);
 		if (section->sh_type != SHT_REL || sections + section->sh_info != text)
 			continue;

@@ -119,7 +119,8 @@ def arithmetic(op: str, a: Code, b: Code) -> Code:
 def compare(op: str, a: Code, b: Code) -> Code:
     """@a is never a literal."""
     type = common(a.type, Int(b.type.bits, a.type.signed) if b.adapts else b.type)
-    return apply(f"({{}} {op} {{}})", lambda x, y: COMPARISONS[op](type.wrap(x), type.wrap(y)), a, b)
+    return apply(f"({{}} {op} {{}})", lambda x, y: COMPARISONS[op](type.wrap(x), type.wrap(y)),
+                 a, b)
 
 
 def assign(name: str, value: Code, head: str = "") -> Code:
@@ -217,7 +218,8 @@ class Generator:
     def larger(self, depth: int) -> Code:
         a, b = self.number(depth), self.plain_number()
         type = common(a.type, b.type)
-        return apply("larger({}, {})", lambda x, y: max(type.wrap(x), type.wrap(y)), a, b, type=type)
+        return apply("larger({}, {})", lambda x, y: max(type.wrap(x), type.wrap(y)), a, b,
+                     type=type)
 
     def truth(self, depth: int) -> Code:
         def ordering() -> Code:

@@ -33,7 +33,8 @@ uprobe:./specimen:inspect {
   @held[1] = VALUE; @keyed[$v] = 1; @counted[VALUE, 1] = count(); @spread[$v] = hist(1, 5);
   let $found;
   $hit = find(@held, 1, $found);
-  printf("%s|%s|%s|%s|%s|%s\\n", $v, @held[1], $found, (1, VALUE).1, $hit ? $v : VALUE, same(VALUE));
+  printf("%s|%s|%s|%s|%s|%s\\n", $v, @held[1], $found, (1, VALUE).1,
+         $hit ? $v : VALUE, same(VALUE));
   for ($entry : @keyed) { for ($i : 0..1) { $v = $entry.0; print($v); } }
   for ($entry : @held) { print(if (has_key(@keyed, $entry.1)) { $entry.1 } else { VALUE }); }
   print((delete(@keyed, VALUE), delete(@spread, $v), len(@keyed), EQUAL));

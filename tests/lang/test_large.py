@@ -25,7 +25,7 @@ BLOCKS = {
     "loops in a row": (repeat(30, "$j = 0; while ($j < $one * 2) { $j++; $n++; }"), 60),
     "searches": (repeat(30, '$n += strstr($name, "r") + len(@m); @m[0] = 1;') + "clear(@m);", 89),
     "searches in the deepest loop": (nest(6, '$n += strstr($name, "r");'), 128),
-    "comparisons of long strings": (repeat(40, "$n += $name == str((uint64)&curtask.comm + N);"), 1),
+    "long comparisons": (repeat(40, "$n += $name == str((uint64)&curtask.comm + N);"), 1),
     "updates that retry": (
         "@m = 1;" + repeat(20, "@m *= $one + 1; @top = max(@m);") + "$n = @top + @m;"
         "clear(@m); clear(@top);", 2 << 20),

@@ -32,7 +32,7 @@ END
     codecs.BOM_UTF8 + CLEAN.encode(),
     codecs.BOM_UTF8 + CLEAN.replace("\n", "\r\n").encode(),
     CLEAN.replace("  ", "\t").replace("END\n/1/\n", "END\t/1/\t").encode(),
-    CLEAN.replace("pair { int a,", "pair\u00a0{\u00a0int\u00a0a,").replace("O 1", "O\u00a01").encode(),
+    CLEAN.replace(" { int ", "\u00a0{\u00a0int\u00a0").replace("O 1", "O\u00a01").encode(),
     CLEAN.rstrip().encode(),
     CLEAN.encode() + b"// no last newline",
 ], ids=["clean", "crlf", "bom", "bom+crlf", "tabs", "nbsp in C", "no last newline",

@@ -14,8 +14,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-LANG = Path(__file__).resolve().parent
-sys.path[:0] = [str(LANG.parent), str(LANG.parent / "bench")]
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent))
 
 import cases  # noqa: E402
 import peers  # noqa: E402
@@ -31,7 +31,7 @@ STOP = "\ninterval:ms:500 { exit(); }"
 def explanations() -> dict[str, str]:
     """A reason starts a paragraph, and the indented lines after it name its cases."""
     found, reason = {}, ""
-    for line in (LANG / "differences.txt").read_text().splitlines():
+    for line in (HERE / "differences.txt").read_text().splitlines():
         if line.startswith("\t"):
             found[line.strip()] = reason
         elif line and not line.startswith("#"):
@@ -81,7 +81,7 @@ def judge(case: cases.Case) -> tuple[str, str]:
 
 def main() -> int:
     explained, counts = explanations(), Counter[str]()
-    for file in sorted(LANG.glob("*.cases")):
+    for file in sorted(HERE.parent.glob("lang/*.cases")):
         for case in cases.parse(file):
             if sys.argv[1:] and not any(word in file.name + case.name for word in sys.argv[1:]):
                 continue
