@@ -156,6 +156,10 @@ static void move_to_element(struct codegen *cg, struct node *node, struct place 
 		return;
 	}
 	if (type->kind != TYPE_POINTER && (count || place->slot)) {
+		/* Older verifiers would tell apart every path that leads to another index. */
+		index = cg_call(cg, "etr_address_of",
+				LLVMBuildIntToPtr(cg->builder, index, cg->ptr, ""));
+
 		value_t is_outside = cg_compare(cg, LLVMIntUGE, index, cg_int(cg, count));
 
 		place->is_outside = place->is_outside

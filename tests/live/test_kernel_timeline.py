@@ -238,10 +238,10 @@ def test_interrupts_nest_in_threads_and_in_each_idle_task(etr, program, spawn, p
 def test_returns_that_the_kernel_missed_are_counted(play):
     """A return probe has slots for fewer than the forty reads that wait at once."""
     trace = play("crowd", ["reader", SYSCALL + "read", "kprobe:vfs_read"],
-                 "--no-feature", "kprobe_multi")
+                 "--no-feature", "kprobe_multi", block="/tid != pid/ < trace(); >")
     shapes = [shape(one) for one in named(trace, "reader")]
     assert len(shapes) == 40
     assert set(shapes) == {"reader(read(vfs_read()))", "reader(read(vfs_read(~)))"}
-    missed = sum(one.estimated for one in named(trace, "vfs_read"))
+    missed = shapes.count("reader(read(vfs_read(~)))")
     assert trace.other["missed_returns"] == missed
     assert f"{missed} calls ended without a return" in trace.stderr

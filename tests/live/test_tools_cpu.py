@@ -180,7 +180,9 @@ def test_tlbstat_counts_flushes(workload):
 @pytest.mark.guest_only
 def test_stackuse_measures_from_the_top_of_the_stack(workload):
     tracer = workload.watch("stackuse", "kprobe:submit_bio*")
-    witness = workload.watch("-e", 'kprobe:submit_bio* { @ = max(16384 - reg("sp") % 16384); }')
+    # The completion runs on the stack of an interrupt, which is not the thread's.
+    witness = workload.watch("-e", """kprobe:submit_bio* /func != "submit_bio_wait_endio"/ {
+                                          @ = max(16384 - reg("sp") % 16384); }""")
     sampler = workload.watch("stackuse")
     workload.do("disk", times=200)
     lines = tracer.stop().lines
