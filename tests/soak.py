@@ -73,8 +73,8 @@ def count_events(path: Path) -> tuple[int, int]:
 
 
 def soak(etr: harness.Etr, seconds: float, least_steps: int, pause: float) -> Outcome:
-    for name, flags in ("turnover", []), ("libturnover.so", ["-DLIBRARY", "-shared", "-fPIC"]):
-        shutil.copy(harness.build_program("turnover.c", ["-O2", *flags]), etr.folder / name)
+    for name, flags in ("turnover", "-O2"), ("libturnover.so", "-O2 -DLIBRARY -shared -fPIC"):
+        shutil.copy(harness.build_program("turnover.c", flags.split()), etr.folder / name)
     with subprocess.Popen(["./turnover"], cwd=etr.folder, text=True, stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE) as target:
         def run_rounds(rounds: int) -> int:

@@ -198,7 +198,8 @@ def test_the_kernels_part_is_what_ftrace_sees(play, tmp_path, provider):
                           *(f"{provider}:{name}" for name in functions)])
     main, = named(trace, "main")
     reader = "reader(read(ksys_read(vfs_read(rw_verify_area("
-    assert [shape(one)[:len(reader)] for one in main.children if one.name == "reader"] == [reader] * 3
+    assert [shape(one)[:len(reader)] for one in main.children
+            if one.name == "reader"] == [reader] * 3
     assert {one.category for one in named(trace, "vfs_read")} == {"kernel"}
     assert trace.other["missed_returns"] == 0
 

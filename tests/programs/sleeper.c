@@ -1,5 +1,7 @@
 /* `sleeper SCENE...` enters the kernel, and leaves the CPU, in known ways. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE
+#endif
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
