@@ -1,4 +1,4 @@
-/* A queue of descriptors, and a pool of threads that grows to close them. */
+/* A queue of descriptors, and a pool of threads that grows and shrinks with it. */
 #include "kernel/closer.h"
 
 #include <semaphore.h>
@@ -11,15 +11,16 @@
 
 #define MAX_THREADS 32
 #define MAX_THREADS_IN_ALL 4096
+#define IDLE_TIME SECOND
 
 struct closer {
 	pthread_mutex_t lock;
-	pthread_cond_t work, all_closed;
+	pthread_cond_t work, all_closed, all_ended;
 	VEC(int) queue;
 	size_t next; /* in @queue */
 	size_t open; /* queued, or being closed */
 	bool ending;
-	VEC(pthread_t) threads;
+	size_t threads;
 };
 
 struct keeper {
@@ -38,8 +39,13 @@ static void *close_queued(void *argument)
 		int fd;
 
 		if (closer->next == closer->queue.n) {
+			struct timespec deadline = clock_timespec(clock_now() + IDLE_TIME);
+
 			closer->next = closer->queue.n = 0;
-			pthread_cond_wait(&closer->work, &closer->lock);
+			if (pthread_cond_clockwait(&closer->work, &closer->lock, CLOCK_MONOTONIC,
+						   &deadline) &&
+			    closer->next == closer->queue.n)
+				break;
 			continue;
 		}
 		fd = closer->queue.v[closer->next++];
@@ -49,6 +55,8 @@ static void *close_queued(void *argument)
 		if (--closer->open == 0)
 			pthread_cond_signal(&closer->all_closed);
 	}
+	if (--closer->threads == 0)
+		pthread_cond_signal(&closer->all_ended);
 	pthread_mutex_unlock(&closer->lock);
 	return NULL;
 }
@@ -60,6 +68,7 @@ struct closer *closer_new(void)
 	pthread_mutex_init(&closer->lock, NULL);
 	pthread_cond_init(&closer->work, NULL);
 	pthread_cond_init(&closer->all_closed, NULL);
+	pthread_cond_init(&closer->all_ended, NULL);
 	return closer;
 }
 
@@ -68,10 +77,12 @@ static void add(struct closer *closer, int fd, size_t most_threads)
 	pthread_t thread;
 
 	pthread_mutex_lock(&closer->lock);
-	while (closer->threads.n <= closer->open && closer->threads.n < most_threads &&
-	       thread_start(&thread, close_queued, closer) == 0)
-		vec_push(&closer->threads, thread);
-	if (closer->threads.n) {
+	while (closer->threads <= closer->open && closer->threads < most_threads &&
+	       thread_start(&thread, close_queued, closer) == 0) {
+		pthread_detach(thread);
+		closer->threads++;
+	}
+	if (closer->threads) {
 		vec_push(&closer->queue, fd);
 		closer->open++;
 		pthread_cond_signal(&closer->work);
@@ -180,13 +191,13 @@ void closer_free(struct closer *closer)
 	pthread_mutex_lock(&closer->lock);
 	closer->ending = true;
 	pthread_cond_broadcast(&closer->work);
+	while (closer->threads)
+		pthread_cond_wait(&closer->all_ended, &closer->lock);
 	pthread_mutex_unlock(&closer->lock);
-	vec_each(thread, &closer->threads)
-		pthread_join(*thread, NULL);
+	pthread_cond_destroy(&closer->all_ended);
 	pthread_cond_destroy(&closer->all_closed);
 	pthread_cond_destroy(&closer->work);
 	pthread_mutex_destroy(&closer->lock);
-	vec_free(&closer->threads);
 	vec_free(&closer->queue);
 	free(closer);
 }
