@@ -254,7 +254,8 @@ int overhead_start(const struct overhead_setup *setup, struct overhead **out)
 		*out = overhead;
 		return 0;
 	}
-	log_error("cannot watch the cost of tracing: %s", strerror(-err));
+	log_error("cannot watch the cost of tracing: %s",
+		  err == -EAGAIN ? "out of memory or of threads" : strerror(-err));
 	if (overhead->quit >= 0)
 		close(overhead->quit);
 	free(overhead);

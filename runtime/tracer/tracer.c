@@ -170,17 +170,15 @@ static int start_threads(struct run *run, uint64_t origin_ns)
 					run->attacher, origin_ns,   run->options->overhead };
 	int err = ticker_start(run->plan, run->programs, &run->ticker);
 
-	return err ? err : overhead_start(&setup, &run->overhead);
+	if (!err && (err = overhead_start(&setup, &run->overhead)))
+		ticker_stop(run->ticker);
+	return err;
 }
 
 /* BEGIN's output has waited in the ring, and comes before any of the command's. */
-static void trace(struct run *run, size_t probes, uint64_t origin_ns)
+static void trace(struct run *run, size_t probes)
 {
 	signals_set_switch(&run->state->stopped);
-	if (!run->options->dry_run && start_threads(run, origin_ns) < 0) {
-		run->failed = true;
-		return;
-	}
 	printer_attached(run->printer, probes);
 	if (run->child.held) {
 		events_handle_all(&run->events);
@@ -258,6 +256,8 @@ static int execute(struct run *run)
 	probes = start(run, &origin);
 	if (probes < 0 && probes != -EINTR)
 		return STATUS_NOT_ATTACHED;
+	if (probes >= 0 && !run->options->dry_run && start_threads(run, origin.origin_ns) < 0)
+		return STATUS_FAILED;
 
 	streams_begin(&run->streams);
 	if (run->plan->can_drop)
@@ -266,7 +266,7 @@ static int execute(struct run *run)
 		run->events.timeline =
 			timeline_new(run->plan, open_view(run), run->printer, &origin);
 	if (probes >= 0)
-		trace(run, probes, origin.origin_ns);
+		trace(run, probes);
 	finish(run);
 	if (run->events.timeline)
 		timeline_free(run->events.timeline);

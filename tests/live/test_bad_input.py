@@ -141,6 +141,6 @@ def test_a_kind_of_probe_that_the_kernel_lacks(refused, feature, probe, way_out)
 def test_a_refusal_by_the_verifier(refused):
     script = 'config = { license = "Proprietary" }\nBEGIN { print(str(nsecs)); }'
     said = refused("-e", script, status=255)
-    assert said.startswith("stdin:2:1-") and said.count("\n") == 1
+    assert said.startswith("stdin:2:15-25: ERROR: ") and said.count("\n") == 3
     assert 'set license = "GPL"; -v shows' in said
     assert "cannot call GPL-restricted function" in refused("-v", "-e", script, status=255)

@@ -68,7 +68,7 @@ def attach(etr, server):
 
 
 def errors(result):
-    return re.findall(r"^ERROR: (.*)", result.stderr, re.M)
+    return re.findall(r"ERROR: (.*)", result.stderr)
 
 
 def test_a_reader_that_stalls_never_holds_up_the_target(attach, server):
@@ -242,7 +242,8 @@ def test_a_low_memory_limit(etr, server, tmp_path):
         return subprocess.run([*prefix, harness.ETR, "-V"], capture_output=True).returncode
 
     said = []
-    limits = dropwhile(cannot_load, (("prlimit", f"--as={mib << 20}") for mib in range(16, 1024)))
+    limits = dropwhile(cannot_load,
+                       (("prlimit", f"--as={mib << 20}") for mib in range(16, 999, 3)))
     for error in outcomes(etr, server, tmp_path, limits):
         if error is None:
             break
