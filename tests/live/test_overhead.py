@@ -63,7 +63,7 @@ def test_hot_functions_are_detached_and_the_rest_stay_exact(etr, program, spawn,
     # The predicate keeps the file small.
     script = points("steady", *idle, "hot_*", "run_phase") + """
         /strncmp(func, "hot", 3) || rand % 16 == 0/ { trace(); }"""
-    tracer = etr.start("-e", script, "-p", target.pid, "--overhead", "50",
+    tracer = etr.start("-e", script, "-p", target.pid, "--overhead", "20",
                        "-o", "trace.json", *options.split(), env={"ETR_PERF_RB_PAGES": "16384"})
 
     for name in HOT:
@@ -95,7 +95,7 @@ def test_a_script_without_a_trace_is_limited_too(etr, program, spawn):
     script = """uprobe:./hot_spots:hot_first, uprobe:./hot_spots:steady { @in[func] = count(); }
                 uretprobe:./hot_spots:steady { @out = count(); }
                 uprobe:./hot_spots:steady { @again = count(); }"""
-    tracer = etr.start("-e", script, "--overhead", "50%", "--no-warnings")
+    tracer = etr.start("-e", script, "--overhead", "20%", "--no-warnings")
     target = spawn(path)
     next_phase(target)
     tracer.wait_for("Dropped 1 function, as tracing took about \\d+% of the target's time")
@@ -108,7 +108,7 @@ def test_a_script_without_a_trace_is_limited_too(etr, program, spawn):
 @pytest.mark.host_only
 def test_functions_are_dropped_while_the_output_is_stalled(etr, program, spawn):
     target = spawn(program("hot_spots.c", "-O1"))
-    tracer = etr.start("-e", SCRIPT, "-p", target.pid, "--overhead", "50", stdout=subprocess.PIPE)
+    tracer = etr.start("-e", SCRIPT, "-p", target.pid, "--overhead", "20", stdout=subprocess.PIPE)
     next_phase(target)
     tracer.wait_for("calls/s  hot_first\n")
     next_phase(target)
@@ -137,7 +137,7 @@ def test_a_killed_etr_leaves_a_busy_target_as_it_was(etr, program, spawn):
     target = started(spawn, path)
     names = [*HOT, "steady", "run_phase"]
     original = [code_of(target.pid, path, name) for name in names]
-    tracer = etr.start("-e", SCRIPT, "-p", target.pid, "--overhead", "50", "-o", "/dev/null")
+    tracer = etr.start("-e", SCRIPT, "-p", target.pid, "--overhead", "20", "-o", "/dev/null")
     next_phase(target)
     tracer.wait_for("Dropped")
     tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
