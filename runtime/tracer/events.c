@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "timeline/timeline.h"
 #include "tracer/shell.h"
-#include "tracer/timeline.h"
 
 /* Between two looks at the signals and the clock. */
 #define RECORDS_PER_ROUND 4096

@@ -3,7 +3,7 @@
 
 #include "kernel/stores.h"
 #include "output/printer.h"
-#include "tracer/timeline.h"
+#include "timeline/timeline.h"
 
 /* Borrows its arguments. @debug_dirs may be NULL. */
 struct names *names_new(const struct plan *plan, const struct stores *stores,

@@ -1,8 +1,8 @@
 /* The traced calls that a thread was already in at its first event. */
 #pragma once
 
+#include "timeline/timeline.h"
 #include "tracer/news.h"
-#include "tracer/timeline.h"
 
 /* Set @news, and zero the rest. */
 struct opening {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernel/attach.h"
-#include "tracer/timeline.h"
+#include "timeline/timeline.h"
 
 /* All borrowed. */
 struct overhead_setup {

@@ -6,12 +6,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "timeline/timeline.h"
 #include "tracefile/filter.h"
 #include "tracer/names.h"
 #include "tracer/signals.h"
 #include "tracer/targets.h"
 #include "tracer/ticker.h"
-#include "tracer/timeline.h"
 
 static enum following following_of(const struct tracer_options *options)
 {

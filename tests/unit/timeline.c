@@ -2,7 +2,7 @@
  * Pairing, on made-up records. Functions are the letters a to z. A track is checked as text:
  * `a(b()~)` is a call of a that holds one of b, where `~` marks the next end as estimated.
  */
-#include "tracer/timeline.h"
+#include "timeline/timeline.h"
 #include "tracefile/writer.h"
 
 #include "base/hash.h"

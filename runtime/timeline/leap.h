@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tracer/timeline_tasks.h"
+#include "timeline/tasks.h"
 
 /* A call or a return in user space. */
 struct step {

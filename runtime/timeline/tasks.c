@@ -1,5 +1,5 @@
 /* The life cycle of processes, threads, goroutines and fibers. Memory follows those alive. */
-#include "tracer/timeline_tasks.h"
+#include "timeline/tasks.h"
 
 #include <inttypes.h>
 #include <stdio.h>

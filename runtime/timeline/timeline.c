@@ -2,14 +2,14 @@
  * Turns timeline records into events: finds the track of each, and pairs returns with calls by
  * function and stack pointer. Records wait in a queue while a leap is being decided.
  */
-#include "tracer/timeline.h"
+#include "timeline/timeline.h"
 
 #include <inttypes.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "tracer/timeline_leap.h"
-#include "tracer/timeline_sched.h"
+#include "timeline/leap.h"
+#include "timeline/sched.h"
 
 enum {
 	/* How far to look ahead, in bytes of records. */

@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 #include "records.h"
-#include "tracer/timeline_track.h"
+#include "timeline/track.h"
 
 /* Stack pointers this close are on one stack: no stack is smaller, and few frames are larger. */
 #define STACK_NEAR 2048

@@ -2,7 +2,7 @@
  * Draws the scheduler's records. Time off the CPU is a frame like a kernel function's, so it nests
  * in the call that slept, and a later event of the thread ends it if its own end was lost.
  */
-#include "tracer/timeline_sched.h"
+#include "timeline/sched.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
  * Keeps the slices of one track strictly nested. Calls nest by nature, but a span may cross them:
  * it is then cut where a call around it returns, or waits for a call inside it.
  */
-#include "tracer/timeline_track.h"
+#include "timeline/track.h"
 
 enum {
 	/* A script that begins spans and never ends them must not use up memory. */

@@ -1,7 +1,7 @@
 /* --sched: slices for a thread's time off the CPU, and a track of what ran on each CPU. */
 #pragma once
 
-#include "tracer/timeline_tasks.h"
+#include "timeline/tasks.h"
 
 /* Set @out, and zero the rest. */
 struct sched {

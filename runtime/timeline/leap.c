@@ -3,7 +3,7 @@
  * without nesting. A frame proves that it is alive by returning, and is proved dead by a new call
  * in its place.
  */
-#include "tracer/timeline_leap.h"
+#include "timeline/leap.h"
 
 /* The usual limit of a thread's stack. */
 #define STACK_REACH (8U << 20)
