@@ -157,8 +157,8 @@ TEST(stacks_have_four_modes)
 {
 	static const char *const expected[] = {
 		[STACK_BPFTRACE] = "\n        one+17\n        two+16\n        0xf\n",
-		[STACK_PERF] = "\n\t2111 one+17 (/bin/app)\n\t2210 two+16 (/bin/app)\n\tf 0xf "
-			       "([unknown])\n",
+		[STACK_PERF] = ("\n\t2111 one+17 (/bin/app)\n\t2210 two+16 (/bin/app)\n"
+				"\tf 0xf ([unknown])\n"),
 		[STACK_RAW] = "\n2111\n2210\nf\n",
 		[STACK_BUILD_ID] = "\nab12 0x111\nab12 0x210\n0xf\n",
 	};
