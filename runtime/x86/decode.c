@@ -111,6 +111,18 @@ static bool is_misread(unsigned int opcode)
 			"\xf4\xff");
 }
 
+/*
+ * The kernel accepts these, and its single step breaks them. After `syscall` the trap comes an
+ * instruction late, `pushf` saves the trap flag, and a `rep` hits the probe again on each round.
+ */
+static bool is_misstepped(const ZydisDecodedInstruction *raw, const struct x86_insn *insn)
+{
+	if (is_among(insn->opcode, "\xa4\xa5\xa6\xa7\xaa\xab\xac\xad\xae\xaf"))
+		return has_prefix(raw, 0xf2) || has_prefix(raw, 0xf3);
+	return insn->opcode == 0x9c || raw->mnemonic == ZYDIS_MNEMONIC_SYSCALL ||
+	       raw->mnemonic == ZYDIS_MNEMONIC_SYSENTER;
+}
+
 static enum x86_probing probing_of(const ZydisDecodedInstruction *raw, const struct x86_insn *insn)
 {
 	bool is_branch = insn->flow == X86_CALL || insn->flow == X86_JUMP ||
@@ -123,7 +135,7 @@ static enum x86_probing probing_of(const ZydisDecodedInstruction *raw, const str
 		return raw->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX && !is_misread(raw->opcode)
 			       ? X86_STEPPED
 			       : X86_REFUSED;
-	if (insn->is_unlikely || is_among(insn->opcode, "\xcc\xcd\xf4"))
+	if (insn->is_unlikely || is_among(insn->opcode, "\xcc\xcd\xf4") || is_misstepped(raw, insn))
 		return X86_REFUSED;
 	/* With REX.B the opcode of nop exchanges r8 and rax, which the kernel would leave undone.
 	 */

@@ -41,6 +41,21 @@ def test_offsets_and_addresses(etr, program, flags):
         "@by_address[1]": "stepwise", "@by_address[77]": "stepwise", "@result": "77"}
 
 
+@pytest.mark.parametrize("place", ["odd_syscall+5", "odd_flags", "odd_copy+0"])
+def test_an_instruction_that_a_single_step_breaks_is_refused(etr, program, place):
+    program("misstepped.c")
+    result = etr.run("-e", f"uprobe:./misstepped:{place} {{ print(arg0); }}", "-c", "./misstepped",
+                     status=255)
+    assert "the kernel cannot probe" in result.stderr
+
+
+def test_a_wildcard_spares_such_instructions(etr, program):
+    program("misstepped.c")
+    result = etr.run("-e", "uprobe:./misstepped:odd_* { @[func] = count(); }", "-c", "./misstepped")
+    assert result.lines[0] == "intact"
+    assert result.maps == {"@[odd_syscall]": "1", "@[odd_copy]": "1"}
+
+
 def test_an_address_in_a_stripped_file(etr, program):
     path = program("named.c")
     start = address_of(path, "work")
