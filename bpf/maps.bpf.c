@@ -38,11 +38,11 @@ __u64 etr_enter_generation(__u64 index)
 }
 
 /* The allocator keeps few large entries at hand, and gets more a moment after it runs out. */
-static __always_inline long update(void *map, const void *key, const void *value, __u64 flags)
+static __always_inline int update(void *map, const void *key, const void *value, __u64 flags)
 {
-	long err = bpf_map_update_elem(map, key, value, flags);
+	int err = etr_update(map, key, value, flags);
 
-	return err == -ENOMEM ? bpf_map_update_elem(map, key, value, flags) : err;
+	return err == -ENOMEM ? etr_update(map, key, value, flags) : err;
 }
 
 void etr_map_store(void *map, const void *key, const void *value, __u64 drops)

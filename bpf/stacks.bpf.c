@@ -10,14 +10,14 @@ __u64 etr_keep_stack(__u64 id, const __u64 *frames)
 	if (bpf_map_lookup_elem(&etr_stacks, &id))
 		return true;
 
-	long err = bpf_map_update_elem(&etr_stacks, &id, frames, BPF_NOEXIST);
+	int err = etr_update(&etr_stacks, &id, frames, BPF_NOEXIST);
 
 	/*
 	 * The kernel refills its stock of entries only once interrupts are on again, so a sample's
 	 * second new stack may find none. It also refuses a bucket that the interrupted code holds.
 	 */
 	if (err && err != -EEXIST && err != -E2BIG)
-		err = bpf_map_update_elem(&etr_spare_stacks, &id, frames, BPF_NOEXIST);
+		err = etr_update(&etr_spare_stacks, &id, frames, BPF_NOEXIST);
 	if (!err || err == -EEXIST)
 		return true;
 	etr_count(ETR_LOST_STACKS);

@@ -43,6 +43,12 @@ static inline __u64 etr_at_most(__u64 value, __u64 most)
 	return value;
 }
 
+/* For comparing the error: before Linux 6.4 the helper's high half is not the sign of the low. */
+static inline int etr_update(void *map, const void *key, const void *value, __u64 flags)
+{
+	return (int)bpf_map_update_elem(map, key, value, flags);
+}
+
 static inline __u64 etr_mix(__u64 hash, __u64 word)
 {
 	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
