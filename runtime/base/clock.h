@@ -20,6 +20,9 @@ static inline uint64_t clock_now(void)
 	return clock_read(CLOCK_MONOTONIC);
 }
 
+/* CLOCK_MONOTONIC or CLOCK_BOOTTIME as probes read it, which no time namespace shifts. */
+uint64_t clock_of_probes(clockid_t clock);
+
 static inline struct timespec clock_timespec(uint64_t ns)
 {
 	return (struct timespec){ .tv_sec = (time_t)(ns / SECOND), .tv_nsec = (long)(ns % SECOND) };

@@ -11,7 +11,8 @@ uint64_t clock_boot_time(void)
 	uint64_t best = 0, shortest = UINT64_MAX;
 
 	for (int i = 0; i < 3; i++) {
-		uint64_t before = clock_read(CLOCK_REALTIME), boot = clock_read(CLOCK_BOOTTIME);
+		uint64_t before = clock_read(CLOCK_REALTIME);
+		uint64_t boot = clock_of_probes(CLOCK_BOOTTIME);
 		uint64_t gap = clock_read(CLOCK_REALTIME) - before;
 
 		if (gap < shortest) {

@@ -210,7 +210,7 @@ void names_begin(struct names *names, struct timeline_options *timeline)
 
 	if (!walks || names->news_fd < 0)
 		return;
-	walks->began = clock_now();
+	walks->began = clock_of_probes(CLOCK_MONOTONIC);
 	timeline->calls_open = opening_calls;
 	timeline->context = &names->opening;
 }

@@ -145,7 +145,7 @@ static void drop(struct overhead *overhead, uint64_t cost)
 {
 	const struct overhead_setup *setup = &overhead->setup;
 	struct usages chosen = choose(overhead, setup->limit);
-	uint64_t time = clock_now() - setup->origin_ns;
+	uint64_t time = clock_of_probes(CLOCK_MONOTONIC) - setup->origin_ns;
 	struct attachments unused = meters_drop(&overhead->meters, &chosen, time);
 
 	attacher_drop(setup->attacher, unused.all.v, unused.all.n);

@@ -153,8 +153,8 @@ static long start(struct run *run, struct timeline_options *origin)
 	find_targets(run, &targets);
 	names_prepare(run->names, targets.processes.ids.v, targets.processes.ids.n);
 
-	run->state->start_ns = clock_read(CLOCK_BOOTTIME);
-	origin->origin_ns = clock_now();
+	run->state->start_ns = clock_of_probes(CLOCK_BOOTTIME);
+	origin->origin_ns = clock_of_probes(CLOCK_MONOTONIC);
 	origin->origin_wall_ns = clock_read(CLOCK_REALTIME);
 	result = run_programs(run, EVENT_BEGIN);
 	if (!result)
@@ -197,7 +197,7 @@ static void finish(struct run *run)
 
 	signals_set_switch(NULL);
 	run_set_stopped(run, true);
-	end_ns = clock_now();
+	end_ns = clock_of_probes(CLOCK_MONOTONIC);
 	ticker_stop(run->ticker);
 	overhead_stop(run->overhead);
 	overhead_mark_drops(run->overhead, events->timeline);

@@ -174,7 +174,7 @@ static value_t nsecs_emit(struct codegen *cg, struct node *call)
 		return cg_helper(cg, ktime_get_tai_ns);
 	default:
 		return cg_op(cg, LLVMAdd, cg_helper(cg, ktime_get_boot_ns),
-			     cg_int(cg, clock_read(CLOCK_TAI) - clock_read(CLOCK_BOOTTIME)));
+			     cg_int(cg, clock_read(CLOCK_TAI) - clock_of_probes(CLOCK_BOOTTIME)));
 	}
 }
 

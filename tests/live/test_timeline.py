@@ -217,3 +217,20 @@ def test_a_new_trace_is_like_the_saved_one_of_its_format(etr, program):
                                                        (text, SAVED.read_text()))
     assert events == saved_events
     assert other.items() >= saved_other.items()
+
+
+@pytest.mark.parametrize("seconds", [86400, -1])
+def test_a_time_namespace_does_not_shift_the_clocks(etr, program, seconds):
+    program("fib.c", "-O0")
+    shifted = ("unshare", "--time", "--fork", f"--monotonic={seconds}", f"--boottime={seconds}")
+    script = 'uprobe:./fib:main { trace(nsecs(monotonic), elapsed, strftime("%s%f", nsecs)); }'
+    before, wall = time.monotonic_ns(), time.time_ns()
+    result = etr.run("-e", script, "-c", "./fib 1", prefix=shifted)
+    after = time.monotonic_ns()
+    file = json.loads(result.stdout)
+    call = next(e for e in file["traceEvents"] if e["ph"] == "B")
+    now, elapsed, date = call["args"].values()
+    origin = int(file["otherData"]["origin_monotonic_ns"])
+    assert before < origin < now <= origin + round(call["ts"] * 1000) < after
+    assert elapsed < after - before
+    assert wall < int(date) * 1000 < time.time_ns()
