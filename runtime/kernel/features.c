@@ -12,9 +12,11 @@
 #include "base/text.h"
 #include "kernel/btf.h"
 #include "kernel/link.h"
-#include "kernel/stores.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+/* The opcode of the instruction that names a map. Its mode, BPF_IMM, is 0. */
+#define LOAD_CONSTANT (BPF_LD | BPF_DW)
 
 #define RETURN_ZERO                                                    \
 	{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 }, \
@@ -154,6 +156,7 @@ static bool try_loop(void)
 	       -EACCES;
 }
 
+/* Where it is unsafe, only a sampling program is refused: any other makes the kernel warn. */
 static bool try_growing_hash(void)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, opts, .map_flags = BPF_F_NO_PREALLOC);
@@ -192,7 +195,7 @@ static const struct {
 	[FEATURE_BTF] = { "btf", try_btf, "the kernel's types, and iter" },
 	[FEATURE_LOOP] = { "loop", try_loop, "the bpf_loop() helper" },
 	[FEATURE_GROWING_HASH] = { "growing_hash", try_growing_hash,
-				   "maps of sampling probes take memory as they fill" },
+				   "maps take memory as they fill" },
 };
 
 bool features_has(struct features *features, enum feature feature)

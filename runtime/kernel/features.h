@@ -18,7 +18,7 @@ enum feature {
 	FEATURE_WATCHPOINT,
 	FEATURE_BTF,
 	FEATURE_LOOP,
-	FEATURE_GROWING_HASH, /* a sampling program may use a hash that is not preallocated */
+	FEATURE_GROWING_HASH, /* a probe may use a hash that is not preallocated */
 	FEATURE_COUNT,
 };
 

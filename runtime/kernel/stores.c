@@ -33,37 +33,15 @@ static size_t array_bytes(const struct plan_store *store)
 	return ROUND_UP((size_t)store->value_size, 8) * store->max_entries;
 }
 
-static bool names_store(const struct plan_program *program, uint32_t store)
-{
-	for (uint32_t i = 0; i < program->n_insns; i++) {
-		const struct bpf_insn *insn = &program->insns[i];
-
-		if (insn->code == LOAD_CONSTANT && insn->src_reg == BPF_PSEUDO_MAP_IDX &&
-		    (uint32_t)insn->imm == store)
-			return true;
-	}
-	return false;
-}
-
-static bool is_sampled(const struct plan *plan, uint32_t store)
-{
-	vec_each(program, &plan->programs) {
-		enum event_kind kind = program->event.kind;
-
-		if ((kind == EVENT_PERF || kind == EVENT_WATCHPOINT) && names_store(program, store))
-			return true;
-	}
-	return false;
-}
-
 static int create(const struct plan *plan, uint32_t index, struct features *features)
 {
 	const struct plan_store *store = &plan->stores.v[index];
 	LIBBPF_OPTS(bpf_map_create_opts, opts, .map_flags = store->flags);
 	char name[BPF_OBJ_NAME_LEN];
 
-	if (store->flags & BPF_F_NO_PREALLOC && is_sampled(plan, index) &&
-	    !features_has(features, FEATURE_GROWING_HASH))
+	/* Before Linux 6.1 any probe that allocates may deadlock, and loading one logs a WARNING.
+	 */
+	if (store->flags & BPF_F_NO_PREALLOC && !features_has(features, FEATURE_GROWING_HASH))
 		opts.map_flags &= ~BPF_F_NO_PREALLOC;
 	stores_kernel_name(name, store->name);
 	return bpf_map_create(store->type, name, store->key_size, store->value_size,

@@ -4,9 +4,6 @@
 #include "kernel/features.h"
 #include "plan/plan.h"
 
-/* The opcode of the instruction that names a map. Its mode, BPF_IMM, is 0. */
-#define LOAD_CONSTANT (BPF_LD | BPF_DW)
-
 struct stores;
 
 /* A copy of a hash. Each row is a key and then @copies values, one for each CPU or just one. */
