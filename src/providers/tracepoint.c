@@ -107,6 +107,16 @@ static const char *call_of(const char *name)
 	return name;
 }
 
+/* Some real-time kernels have one more common field, which moves the raw event's own alone. */
+static bool find_hub(struct probe_env *env, const char *raw, struct plan_event *hub)
+{
+	struct kernel_name name = { "raw_syscalls", raw };
+	const struct signature *fields = read_signature(env, name);
+
+	return fields->named.n && fields->named.v->offset == SYSCALL_NUMBER_OFFSET &&
+	       find_event(env, name, hub);
+}
+
 /* Lets the sites from @first on whose events begin with @prefix share the raw event @raw. */
 static void offer_hub(struct probe_env *env, struct site_list *list, size_t first,
 		      const char *prefix, const char *raw)
@@ -123,7 +133,7 @@ static void offer_hub(struct probe_env *env, struct site_list *list, size_t firs
 					   &number) ||
 		    number >= SYSCALL_LIMIT)
 			continue;
-		if (!hub.id && !find_event(env, (struct kernel_name){ "raw_syscalls", raw }, &hub))
+		if (!hub.id && !find_hub(env, raw, &hub))
 			return;
 		event->hub = hub.id;
 		event->syscall = number;

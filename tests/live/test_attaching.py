@@ -1,13 +1,22 @@
 """Bulk links, the fallback of one perf event a probe, and their limits."""
 
 import json
+import os
 import re
+from pathlib import Path
 
 import pytest
 
 FALLBACK = ("--no-feature", "uprobe_multi,kprobe_multi")
 CANNOT_RAISE = ("setpriv", "--bounding-set=-sys_resource", "--inh-caps=-sys_resource")
 TWENTY = "uprobe:./crowd:f100*, uprobe:./crowd:f101* { @[func] = count(); }"
+HASH, PROG_ARRAY = 1, 3
+
+
+def map_flags(tracer, kind):
+    pattern = re.compile(rf"^map_type:\t{kind}$.*^map_flags:\t(\w+)", re.M | re.S)
+    return [flags for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir()
+            for flags in pattern.findall(path.read_text())]
 
 
 def needs(etr, feature):
@@ -88,6 +97,26 @@ def test_programs_load_where_they_cannot_sleep_or_grow_a_hash(etr, program):
     result = etr.run("--no-feature", "sleepable_uprobe,growing_hash", "-e", script,
                      "-c", "./pound 1 42")
     assert result.maps == {"@word[42]": "1"}
+
+
+def test_no_hash_grows_where_that_is_unsafe(etr, program):
+    program("pound.c")
+    tracer = etr.start("--no-feature", "growing_hash", "-e",
+                       "uprobe:./pound:strike { @[tid] = count(); }")
+    assert map_flags(tracer, HASH) == ["0x0"]
+
+
+@pytest.mark.parametrize("offset, tables", [(8, 1), (16, 0)])
+def test_system_calls_share_an_event_only_if_it_has_their_layout(etr, tmp_path, offset, tables):
+    (tmp_path / "format").write_text(f"\tfield:long id;\toffset:{offset};\tsize:8;\tsigned:1;\n")
+    mount = """mount -t tmpfs none /sys/kernel && mkdir $0 && mount -t tracefs none $0 &&
+               mount --bind format $0/events/raw_syscalls/sys_enter/format && exec "$@" """
+    tracer = etr.start("-e", "t:syscalls:sys_enter_sched_* /pid == $1/ { @ = count(); }",
+                       os.getpid(),
+                       prefix=("unshare", "-m", "sh", "-c", mount, "/sys/kernel/tracing"))
+    os.sched_getparam(0)
+    assert len(map_flags(tracer, PROG_ARRAY)) == tables
+    assert tracer.stop().maps == {"@": "1"}
 
 
 def test_two_tracers_on_one_file_see_the_same_calls(etr, program):
