@@ -234,6 +234,7 @@ static bool attach_to_hub(struct job *job, const struct plan_attachment *at)
 	if (fresh.is_open) {
 		settle(job, &at, 1, fresh.kernel.link);
 		settle(job, &at, 1, fresh.kernel.table);
+		settle(job, &at, 1, fresh.kernel.program);
 	}
 	vec_push(&attacher->hubs, fresh);
 	return attach_to_hub(job, at);
@@ -434,6 +435,9 @@ void attacher_detach(struct attacher *attacher)
 	vec_each(link, &attacher->links)
 		if (event_is_kprobe(link->first->event.kind))
 			attacher->missed += link_missed(link->fd, link->group->bulk);
+	vec_each(hub, &attacher->hubs)
+		if (hub->is_open)
+			attacher->missed += programs_missed_by(hub->kernel.program);
 	attacher->missed += programs_missed(attacher->programs);
 	while (attacher->links.n)
 		attacher_close_link(attacher, &attacher->links.v[--attacher->links.n]);
@@ -443,9 +447,9 @@ void attacher_detach(struct attacher *attacher)
 void attacher_report(const struct attacher *attacher)
 {
 	if (attacher->missed)
-		log_loss("%" PRIu64 " events were skipped by the kernel: another probe was running "
-			 "on that CPU, or too many returns were pending; probe fewer functions",
-			 attacher->missed);
+		log_loss("%" PRIu64 " %s skipped by the kernel: another probe was running on that "
+			 "CPU, or too many returns were pending; probe fewer functions",
+			 attacher->missed, attacher->missed == 1 ? "event was" : "events were");
 	if (attacher->late)
 		log_warning(
 			"library probes reached %zu child process%s only after the fork, so the "

@@ -279,20 +279,22 @@ int programs_run(const struct programs *programs, const struct plan_attachment *
 	return err;
 }
 
+uint64_t programs_missed_by(int program)
+{
+	struct bpf_prog_info info;
+	uint32_t size = sizeof(info);
+
+	memset(&info, 0, sizeof(info));
+	return bpf_obj_get_info_by_fd(program, &info, &size) ? 0 : info.recursion_misses;
+}
+
 uint64_t programs_missed(const struct programs *programs)
 {
 	uint64_t missed = 0;
 
-	for (size_t i = 0; i < programs->plan->programs.n; i++) {
-		for (int bulk = 0; bulk < 2; bulk++) {
-			struct bpf_prog_info info;
-			uint32_t size = sizeof(info);
-
-			memset(&info, 0, sizeof(info));
-			if (programs->fds[i][bulk] > 0 &&
-			    bpf_obj_get_info_by_fd(programs->fds[i][bulk], &info, &size) == 0)
-				missed += info.recursion_misses;
-		}
-	}
+	for (size_t i = 0; i < programs->plan->programs.n; i++)
+		for (int bulk = 0; bulk < 2; bulk++)
+			if (programs->fds[i][bulk] > 0)
+				missed += programs_missed_by(programs->fds[i][bulk]);
 	return missed;
 }

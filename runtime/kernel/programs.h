@@ -23,3 +23,5 @@ int programs_run(const struct programs *programs, const struct plan_attachment *
 		 uint32_t *result);
 /* How often the kernel skipped a program because another was running on that CPU. */
 uint64_t programs_missed(const struct programs *programs);
+/* The same for the descriptor of any one program. */
+uint64_t programs_missed_by(int program);

@@ -63,13 +63,15 @@ int syscall_hub_open(const struct plan_event *event, struct syscall_hub *out)
 	int program = table < 0 ? table : load_dispatcher(table);
 	int link = program < 0 ? program : link_one(program, &raw, (struct link_scope){ 0 });
 
+	if (link >= 0) {
+		*out = (struct syscall_hub){ link, table, program };
+		return 0;
+	}
 	if (program >= 0)
 		close(program);
-	if (link >= 0)
-		*out = (struct syscall_hub){ link, table };
-	else if (table >= 0)
+	if (table >= 0)
 		close(table);
-	return MIN(link, 0);
+	return link;
 }
 
 int syscall_hub_add(const struct syscall_hub *hub, const struct plan_event *event, int program)
