@@ -76,6 +76,8 @@ static const struct {
 	{ KPROBES | TRAMPOLINES, EINVAL, UNTRACEABLE },
 	{ KPROBES | TRAMPOLINES, ENOTSUPP, UNTRACEABLE },
 	{ TRAMPOLINES, EBUSY, "another tracer holds that function" },
+	{ TRAMPOLINES | KIND(EVENT_TRACEPOINT), E2BIG,
+	  "other tracers have attached as many programs there as the kernel allows" },
 	{ KIND(EVENT_RAW_TRACEPOINT), ENOENT, "the kernel has no such tracepoint" },
 	{ KIND(EVENT_RAW_TRACEPOINT), EINVAL, "the block reads an argument that it does not have" },
 	{ KIND(EVENT_PERF), ENOENT, "this processor does not count that event" },

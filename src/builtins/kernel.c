@@ -95,6 +95,20 @@ static const struct type *uaddr_check(struct checker *ck, struct node *call)
 			    SPACE_UNKNOWN);
 }
 
+/* In the kernel's return probe the instruction pointer is the caller's. */
+static value_t probed_address(struct codegen *cg, struct node *call)
+{
+	if (cg->handler->event.kind != EVENT_URETPROBE)
+		return cg_context(cg, X86_IP, 8);
+
+	value_t address = cg_helper(cg, get_func_ip, cg->fn->ctx);
+	struct cg_branch unknown = cg_if(cg, cg_compare(cg, LLVMIntEQ, address, cg_int(cg, 0)));
+
+	cg_fault(cg, call, "uaddr() is wrong here before Linux 6.6; use --returns sites");
+	cg_end(cg, &unknown, NULL);
+	return address;
+}
+
 /* Two words a site: an address, and a mask for the probe's own address, which is added to it. */
 static value_t uaddr_emit(struct codegen *cg, struct node *call)
 {
@@ -119,10 +133,7 @@ static value_t uaddr_emit(struct codegen *cg, struct node *call)
 	if (!is_relative)
 		return cg_load(cg, row);
 
-	/* In the kernel's return probe the instruction pointer is the caller's. */
-	value_t here = cg->handler->event.kind == EVENT_URETPROBE
-			       ? cg_helper(cg, get_func_ip, cg->fn->ctx)
-			       : cg_context(cg, X86_IP, 8);
+	value_t here = probed_address(cg, call);
 
 	return cg_op(cg, LLVMAdd, cg_load(cg, row),
 		     cg_op(cg, LLVMAnd, here, cg_load(cg, cg_offset(cg, row, 8))));

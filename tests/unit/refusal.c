@@ -28,6 +28,12 @@ TEST(known_complaints_get_a_way_out)
 	       "in this kind of probe (unknown func bpf_override_return#58)");
 }
 
+TEST(a_helper_that_is_too_new_names_its_kernel)
+{
+	expect(-EINVAL, WALK "invalid func unknown#181\n" STATISTICS, "need Linux 5.17");
+	expect(-EINVAL, WALK "invalid func unknown#208\n" STATISTICS, "needs Linux 6.1");
+}
+
 TEST(only_the_last_complaint_counts)
 {
 	expect(-EACCES, "unknown func in passing\nR2 unbounded memory access\n\n" STATISTICS,
@@ -53,6 +59,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(known_complaints_get_a_way_out),
+		cmocka_unit_test(a_helper_that_is_too_new_names_its_kernel),
 		cmocka_unit_test(only_the_last_complaint_counts),
 		cmocka_unit_test(the_error_speaks_where_the_log_does_not),
 		cmocka_unit_test(an_unfit_function_is_told_from_a_bad_program),
