@@ -4,6 +4,8 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 static const struct type *bswap_check(struct checker *ck, struct node *call)
 {
@@ -134,9 +136,12 @@ static const struct type *cgroupid_check(struct checker *ck, struct node *call)
 {
 	struct file_handle *handle = arena_alloc(ck->arena, sizeof(*handle) + sizeof(uint64_t));
 	const char *path = kid(call, 0)->text;
+	struct statfs system;
 	uint64_t id;
 	int mount;
 
+	if (statfs(path, &system) == 0 && system.f_type != CGROUP2_SUPER_MAGIC)
+		return check_fail(ck, kid(call, 0), "%s is not in a cgroup v2 file system", path);
 	handle->handle_bytes = sizeof(id);
 	if (name_to_handle_at(AT_FDCWD, path, handle, &mount, 0) != 0)
 		return check_fail(ck, kid(call, 0), "%s is not a cgroup: %s", path,
