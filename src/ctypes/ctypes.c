@@ -32,7 +32,8 @@ static const struct type *kernel_find(struct ctypes *ct, enum ctag tag, const ch
 	};
 	const struct ctypes_kernel *kernel = &ct->options.kernel;
 
-	if (!has_kernel(ct))
+	/* A kernel without types is asked too, so that the errors can name that cause. */
+	if (!kernel->find)
 		return NULL;
 	for (size_t i = 0; tag == CTAG_STRUCT && i < ARRAY_SIZE(renamed); i++)
 		if (text_is(name, renamed[i][0]))

@@ -152,6 +152,11 @@ static void hide_tool_text(struct compilation *c)
 
 enum compile_result compilation_close(struct compilation *c)
 {
+	const char *no_types = kernel_types_failure(c->probes.kernel_types);
+
+	/* The errors are then of unknown structs and fields, and none of them names the cause. */
+	if (no_types && c->diags.list.n && c->diags.errors > c->absent_errors)
+		diag_warning(&c->diags, (struct span){ 0 }, "%s", no_types);
 	if (c->options->tool)
 		hide_tool_text(c);
 	diags_print(&c->diags, stderr);
