@@ -330,16 +330,20 @@ static const char *describe_expected(const yypcontext_t *context)
 static int yyreport_syntax_error(const yypcontext_t *context, struct syntax *syntax)
 {
 	struct span span = *yypcontext_location(context);
-	const char *found = yysymbol_name(YYSYMBOL_YYEOF);
+	const char *expected = describe_expected(context), *found = yysymbol_name(YYSYMBOL_YYEOF);
+	const int *recent = syntax->recent;
 
 	if (yypcontext_token(context) == YYSYMBOL_YYEOF && syntax->lost_end)
 		return 0;
 	if (yypcontext_token(context) != YYSYMBOL_YYEOF)
 		found = arena_format(syntax->arena, "'%.40s'", span_text(syntax->arena, span));
-	diag_error(syntax->diags, span, "syntax error: expected %s, but found %s",
-		   describe_expected(context), found);
-	if (syntax->enclosure == IN_ANGLES && yypcontext_token(context) == YYSYMBOL_YYEOF)
+	diag_error(syntax->diags, span, "syntax error: expected %s, but found %s", expected, found);
+	if (syntax->enclosure == IN_ANGLES &&
+	    (yypcontext_token(context) == YYSYMBOL_YYEOF ||
+	     (recent[1] == NAME && recent[2] == '>' && text_is(expected, "';'"))))
 		diag_hint(syntax->diags, "a block that opens with '<' closes with '; >'");
+	else if (recent[0] == '=' && recent[1] == VARIABLE && text_is(expected, "':'"))
+		diag_hint(syntax->diags, "a counting loop is written for ($i : 0..10)");
 	return 0;
 }
 
