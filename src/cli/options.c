@@ -72,9 +72,13 @@ static bool set_pid(struct options *options, const char *value)
 
 static bool read_time(const char *option, const char *value, uint64_t *ns)
 {
-	if (duration_parse(value, ns) && *ns)
+	if (!duration_parse(value, ns))
+		log_error("%s takes a time with its unit, such as 500ms or 10s, not `%s`", option,
+			  value);
+	else if (!*ns)
+		log_error("%s takes a time above 0, not `%s`", option, value);
+	else
 		return true;
-	log_error("%s takes a time with its unit, such as 500ms or 10s, not `%s`", option, value);
 	return false;
 }
 

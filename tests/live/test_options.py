@@ -26,7 +26,7 @@ SCRIPT = ("-e", "BEGIN { exit(); }")
     (("--user", "nobody", *SCRIPT), "--user needs a command"),
     (("--no-follow", *SCRIPT), "--no-follow needs a target"),
     (("--duration", "10", *SCRIPT), "such as 500ms or 10s, not `10`"),
-    (("--duration", "0s", *SCRIPT), "such as 500ms or 10s, not `0s`"),
+    (("--duration", "0s", *SCRIPT), "--duration takes a time above 0, not `0s`"),
     (("--returns", "fast", *SCRIPT), "--returns takes auto, kernel or sites, not `fast`"),
     (("-B", "some", *SCRIPT), "-B takes line, full or none, not `some`"),
     (("-f", "xml", *SCRIPT), "-f takes text, json, complete, graph, calls, summary, folded or"),
