@@ -21,6 +21,7 @@ int events_open(struct events *events)
 	int store = plan_find_store(plan, "etr_ring"), err;
 
 	events->paid = xcalloc(plan->actions.n + 1, sizeof(*events->paid));
+	events->told = xcalloc(plan->counters.n + 1, sizeof(*events->told));
 	events->ring_fd = store < 0 ? -1 : stores_fds(events->maps.stores)[store];
 	if (store < 0)
 		return 0;
@@ -34,6 +35,7 @@ void events_close(struct events *events)
 {
 	ring_close(&events->ring);
 	free(events->paid);
+	free(events->told);
 }
 
 bool events_need_polling(const struct events *events)
@@ -90,6 +92,8 @@ static bool do_record(void *context, const void *data, size_t size)
 		timeline_record(events->timeline, record, size);
 		return --events->budget;
 	}
+	if (action->kind == ACTION_FAULT)
+		events->told[action->counter] = true;
 	slow = action->kind == ACTION_SYSTEM || action->kind == ACTION_CAT ||
 	       action->kind == ACTION_UNWATCH || action_is_on_map(action->kind);
 	if (slow)
@@ -210,6 +214,8 @@ void events_report_counters(const struct events *events)
 		struct strbuf line = { 0 };
 
 		if (!count || !counter->text || (counter->is_fault && !log_shows_warnings()))
+			continue;
+		if (count == 1 && events->told[i])
 			continue;
 		if (place->file)
 			strbuf_printf(&line, "%s:%u:%u-%u: ", place->file, place->line,

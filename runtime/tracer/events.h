@@ -26,6 +26,7 @@ struct events {
 	bool owes;
 	uint64_t owed_at;
 	uint64_t *paid; /* for each action, how much of its counter is done */
+	bool *told;	/* for each counter, whether its first fault was shown */
 	uint64_t lost_told, lost_told_at;
 };
 

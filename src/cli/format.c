@@ -61,6 +61,11 @@ bool format_choose_for_script(struct options *options, const struct plan *plan)
 		return false;
 	}
 	if (!view || view == view_named("json")) {
+		if (options->tracer.output && text_ends(options->tracer.output, ".gz")) {
+			log_error("only a trace or a view of stacks can be compressed; pipe the "
+				  "script's text to gzip");
+			return false;
+		}
 		options->tracer.json = view && options->format;
 		return check_sort(options, view);
 	}

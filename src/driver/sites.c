@@ -32,7 +32,7 @@ struct resolver {
 	VEC(struct placed_site) sites;
 	struct hash events;
 	regex_t *filter;
-	size_t skipped; /* calls, by --skip */
+	const char *why_none; /* the hint, should no site remain */
 };
 
 static const struct signature no_arguments;
@@ -190,11 +190,14 @@ static const char *slice_name(const struct site *site)
 
 static bool is_left_out(struct resolver *r, const struct site *site)
 {
-	if (r->filter && regexec(r->filter, site->info.probe, 0, NULL, 0))
+	if (r->filter && regexec(r->filter, site->info.probe, 0, NULL, 0)) {
+		if (!r->why_none)
+			r->why_none = "--probe-filter matches none of them; -l lists them";
 		return true;
+	}
 	if (!site->opens_call || !trace_filters_skip(&r->c->options->filters, slice_name(site)))
 		return false;
-	r->skipped++;
+	r->why_none = "--skip matches every traced function";
 	return true;
 }
 
@@ -236,10 +239,18 @@ static void place_sites(struct resolver *r, struct block *block, const struct po
 }
 
 /* Under --test only the tests run, and otherwise they do not. */
-static bool is_wanted(const struct compilation *c, const struct point *point)
+static bool is_wanted(struct resolver *r, const struct point *point)
 {
-	return point->provider != &bench_provider &&
-	       (point->provider == &test_provider) == c->options->run_tests;
+	bool is_test = point->provider == &test_provider;
+
+	if (point->provider == &bench_provider)
+		return false;
+	if (is_test == r->c->options->run_tests)
+		return true;
+	if (!r->why_none)
+		r->why_none = is_test ? "test probes run only under --test"
+				      : "--test runs only test:NAME probes";
+	return false;
 }
 
 struct absence {
@@ -269,7 +280,7 @@ static void resolve_block(struct resolver *r, struct block *block)
 		    (c->unit.script.probes.n > 1 || block->probe->points.n > 1))
 			diag_error(&c->diags, *span, "%s must be the only probe in its script",
 				   point.provider->name);
-		if (!is_wanted(c, &point))
+		if (!is_wanted(r, &point))
 			continue;
 		point.provider->expand(&c->probes, &point, &block->needs, &list);
 		place_sites(r, block, &point, &list);
@@ -452,8 +463,8 @@ void sites_resolve(struct compilation *c)
 	make_programs(&r);
 	if (!r.sites.n && !c->diags.errors) {
 		diag_error(&c->diags, (struct span){ 0 }, "there are no probes to attach");
-		if (r.skipped)
-			diag_hint(&c->diags, "--skip matches every traced function");
+		if (r.why_none)
+			diag_hint(&c->diags, "%s", r.why_none);
 		c->absent_errors++;
 	}
 	if (r.filter)
