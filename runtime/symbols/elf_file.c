@@ -207,6 +207,8 @@ static const char *why_not_open(int error)
 		return "does not exist";
 	if (error == EISDIR || error == ENXIO)
 		return error == EISDIR ? "is a directory" : "is not a regular file";
+	if (error == EMFILE || error == ENFILE)
+		return "cannot be opened: Too many open files";
 	return error == EACCES || error == EPERM ? "cannot be read: permission denied"
 						 : "cannot be opened";
 }
