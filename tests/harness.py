@@ -24,6 +24,8 @@ BUILD = Path(os.environ.get("ETR_BUILD", ROOT / "build")).resolve()
 ETR = BUILD / "etr"
 CACHE = Path(os.environ.get("ETR_PROGRAM_CACHE", BUILD / "tests" / "cache")).resolve()
 IN_GUEST = bool(os.environ.get("ETR_GUEST"))
+# Some hosts' kernels give no tracer the switches from certain tasks, so exact counts need a guest.
+every_switch = pytest.mark.guest_only
 # Seconds after which a test is taken to hang.
 TIMEOUT = 600 if IN_GUEST else 120
 # Seconds between looks at a condition. In a guest, each slows down what it waits for.

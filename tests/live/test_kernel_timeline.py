@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import every_switch
 from traces import FIRST_MADE_UP_TID, Trace
 
 CPUS_PID = 4 << 22
@@ -126,6 +127,7 @@ def test_a_tracepoint_is_an_instant_inside_its_call(play):
     assert kill.start < mark["ts"] < kill.end
 
 
+@every_switch
 def test_waiting_names_its_waker(play):
     trace = play("wake nap", ["main", "reader", "nap", SYSCALL + "read"], "--sched")
     reader, = named(trace, "reader")
@@ -151,6 +153,7 @@ def test_preemption_is_told_from_waiting(play):
     assert trace.process_names[CPUS_PID] == "CPUs"
 
 
+@every_switch
 def test_a_thread_is_at_each_moment_on_one_cpu_or_off(play):
     trace = play("wake nap contend replace", ["main", "reader"], "--sched")
     runs = [one for one in trace.slices if one.category == "cpu"]

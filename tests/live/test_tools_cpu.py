@@ -10,6 +10,7 @@ import pytest
 
 import harness
 from bundled import CPUS, histograms, nanoseconds, rows, totals, with_stand_ins
+from harness import every_switch
 
 host_only = pytest.mark.host_only
 two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="there is one CPU")
@@ -28,6 +29,7 @@ def proc_total(file, name):
     return sum(int(n) for line in lines if name in line for n in line.split()[1:1 + cpus])
 
 
+@every_switch
 def test_runqlat_counts_each_wait_after_a_wakeup_or_a_preemption(workload):
     workload.do("pin", CPUS[0])
     tracer = workload.watch("runqlat", "--by=thread")
@@ -64,6 +66,7 @@ def test_runqlen_leaves_out_the_thread_that_runs(workload):
     assert min(lengths) == 3 if harness.IN_GUEST else min(lengths) >= 3
 
 
+@every_switch
 def test_cpudist_counts_each_turn_on_and_off(workload):
     on, off = workload.watch("cpudist", "--by=process"), workload.watch("cpudist", "--off")
     before = workload.switches()
@@ -91,6 +94,7 @@ def test_offcputime_charges_the_sleeping_stack(workload):
     assert "nanosleep" not in never.stop().stdout
 
 
+@every_switch
 def test_wakeuplat_names_the_waker(workload):
     tracer = workload.watch("wakeuplat", "--top=0")
     slept = workload.switches("voluntary")
@@ -107,10 +111,7 @@ def test_wakeuplat_names_the_waker(workload):
     assert all(nanoseconds(row[4]) >= nanoseconds(row[5]) > 0 for row in table)
     wakers = {(row[0], int(row[1])): int(row[6]) for row in table}
     me = (Path("/proc/self/comm").read_text().strip(), os.getpid())
-    if "CONFIG_KALLSYMS_ALL" in result.stderr:
-        assert not harness.IN_GUEST and wakers[me] >= 7
-    else:
-        assert (wakers[me], wakers["[interrupt]", 0]) == (7, 3)
+    assert (wakers[me], wakers["[interrupt]", 0]) == (7, 3)
 
 
 def test_profile_finds_the_busy_function(workload):
