@@ -44,7 +44,8 @@ def test_a_limit_that_cannot_be_raised_is_told_before_attaching(etr, program):
     program("crowd.c")
     words = (*FALLBACK, "-e", TWENTY, "-c", "./crowd")
     said = etr.run(*words, prefix=("prlimit", "--nofile=20", *CANNOT_RAISE), status=255).stderr
-    needed = re.fullmatch(r"ERROR: these probes need (\d+) descriptors, .*ulimit -n \1.*\n", said)[1]
+    needed = re.fullmatch(r"ERROR: these probes need (\d+) descriptors, .*ulimit -n \1.*\n",
+                          said)[1]
     enough = etr.run(*words, prefix=("prlimit", f"--nofile={needed}", *CANNOT_RAISE))
     assert len(enough.maps) == 20
 

@@ -38,7 +38,8 @@ def test_arguments_and_results_have_their_types(etr, program, build):
 def test_cpp_arguments(etr, program, compiler):
     program("shapes.cc", cc=compiler)
     script = """uprobe:./shapes:geo::Mesh::tag {
-        print((args.this->vertices, args.this->sides, args.label->id, args.like->sides, args.extra));
+        print((args.this->vertices, args.this->sides, args.label->id, args.like->sides,
+               args.extra));
     }
     uprobe:./shapes:geo::Mesh::name { print(args.this->vertices); }"""
     assert etr.run("-e", script, "-c", "./shapes").lines == ["(12, 3, 9, 3, 4)", "12"]

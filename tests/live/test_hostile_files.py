@@ -55,7 +55,9 @@ def test_a_file_that_is_emptied_before_its_symbols_are_read(etr, program, spawn)
     tracer = etr.start("-e", "uprobe:./callers:leaf { @[ustack(2)] = count(); }")
     spawn("./callers", "doomed").wait()
     os.truncate(path, 0)
-    assert re.fullmatch(r"@\[ 0x\w+ 0x\w+ \]: 1", " ".join(tracer.stop().stdout.split()))
+    result = tracer.wait(status=1)
+    assert "./callers was overwritten" in result.stderr
+    assert re.fullmatch(r"@\[ 0x\w+ 0x\w+ \]: 1", " ".join(result.stdout.split()))
 
 
 @pytest.mark.unprivileged

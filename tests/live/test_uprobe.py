@@ -128,7 +128,8 @@ def test_an_ifunc_in_a_library_found_by_name(etr, program, own_libc, name):
 
 def test_a_function_that_moved_to_libc(etr, program, own_libc):
     program("named.c")
-    result = etr.run("-e", "uprobe:libpthread:pthread_create" + COUNT, "-c", "./named", env=own_libc)
+    result = etr.run("-e", "uprobe:libpthread:pthread_create" + COUNT, "-c", "./named",
+                     env=own_libc)
     assert result.maps == {"@": "1"}
     assert "pthread_create has moved from libpthread.so.0" in result.stderr
 

@@ -115,8 +115,8 @@ def test_a_debug_link_is_followed_only_to_its_own_build(etr, program, tmp_path, 
     script = "uprobe:./named:work { @ = sum(args.n); }"
     assert etr.run("-e", script, "-c", "./named").maps == {"@": "3"}
 
-    objcopy("--only-keep-debug", program("named.c", "-O2", f"-Wl,--build-id={build_id}", name="new"),
-            debug)
+    newer = program("named.c", "-O2", f"-Wl,--build-id={build_id}", name="new")
+    objcopy("--only-keep-debug", newer, debug)
     stderr = etr.run("-e", script, "-c", "./named", status=255).stderr
     assert "debug file of another build" in stderr and "has no function symbols" in stderr
 

@@ -55,7 +55,7 @@ TRACED int f_compare(const void *a, const void *b)
 
 TRACED void f_serve(void)
 {
-	volatile char untouched[30000];
+	volatile unsigned char untouched[30000];
 	int pair[2] = { 0 };
 
 	untouched[0] = 0;

@@ -245,7 +245,7 @@ end recurses
 function recurses_back
 	test %edi, %edi
 	jne recurses
-	jmp strlen@PLT
+	jmp labs@PLT /* which no sanitizer replaces */
 end recurses_back
 
 function calls_back
