@@ -235,9 +235,19 @@ static bool attach_to_hub(struct job *job, const struct plan_attachment *at)
 		settle(job, &at, 1, fresh.kernel.link);
 		settle(job, &at, 1, fresh.kernel.table);
 		settle(job, &at, 1, fresh.kernel.program);
+		lingering_add(&attacher->lingering, at->event.hub);
 	}
 	vec_push(&attacher->hubs, fresh);
 	return attach_to_hub(job, at);
+}
+
+static void attach_alone(struct job *job, const struct plan_attachment *at)
+{
+	int fd = link_one(job->program, at, (struct link_scope){ .pid = job->pid });
+
+	settle(job, &at, 1, fd);
+	if (fd >= 0 && at->event.kind == EVENT_TRACEPOINT)
+		lingering_add(&job->attacher->lingering, at->event.id);
 }
 
 static void attach_single(struct job *job, const struct plan_attachment *at,
@@ -250,8 +260,7 @@ static void attach_single(struct job *job, const struct plan_attachment *at,
 	else if (watches || at->event.kind == EVENT_PERF)
 		attach_on_cpus(job, at);
 	else if (!at->event.hub || !attach_to_hub(job, at))
-		settle(job, &at, 1,
-		       link_one(job->program, at, (struct link_scope){ .pid = job->pid }));
+		attach_alone(job, at);
 	advance(job, 1);
 }
 
@@ -469,6 +478,7 @@ void attacher_close(struct attacher *attacher)
 	while (attacher->links.n)
 		attacher_close_link(attacher, &attacher->links.v[--attacher->links.n]);
 	closer_free(attacher->closer);
+	lingering_close(&attacher->lingering);
 	pthread_mutex_destroy(&attacher->lock);
 	vec_each(process, &attacher->followed)
 		close(process->pidfd);

@@ -6,6 +6,7 @@
 #include "base/progress.h"
 #include "kernel/attach.h"
 #include "kernel/closer.h"
+#include "kernel/lingering.h"
 #include "kernel/syscall_hub.h"
 
 struct link {
@@ -41,6 +42,7 @@ struct attacher {
 	uint64_t missed;
 	size_t late, unfollowed; /* processes */
 	struct closer *closer;
+	struct lingering lingering;
 
 	/* Guards the rest while the probes run, when attacher_drop() may come from any thread. */
 	pthread_mutex_t lock;
