@@ -50,13 +50,13 @@ def cost(bench: Bench) -> Iterator[Row]:
     empty = f"uprobe:{plain}:fib* {{}} uretprobe:{plain}:fib* {{}}"
     # Its timer fires only once all the probes are attached.
     ready = 'interval:ms:50 /!@said/ { @said = 1; print("Ready"); }'
-    best = bench.best({
+    usual = bench.medians({
         "untraced": partial(bench.run, [plain, N]),
         "bpftrace": partial(under, [*peers.bpftrace(), "-e", f"{empty} {ready}"], "Ready\n", plain),
         "etr": partial(under, [ETR, "--returns", "kernel", "-e", empty], "Attached", plain),
         **{kind: partial(traced, fib) for kind, fib in fibs.items()},
-    })
-    ns = {name: (seconds - best["untraced"]) / CALLS * 1e9 for name, seconds in best.items()}
+    }, is_close=True)
+    ns = {name: (seconds - usual["untraced"]) / CALLS * 1e9 for name, seconds in usual.items()}
     floor = min(ns["bpftrace"], ns["etr"])
     for kind in BUILDS:
         yield Row.at_most(1.25, ns[kind] / floor, f"A traced call, {kind}", f"{ns[kind]:.0f} ns",
@@ -99,11 +99,12 @@ def whole_trace(bench: Bench) -> Iterator[Row]:
             "bpftrace": partial(bench.run, bpftrace_command(fib)),
             "uftrace": partial(with_uftrace, fib),
         }
-        best = bench.best({name: partial(complete, name, one) for name, one in contenders.items()})
+        usual = bench.medians({name: partial(complete, name, one)
+                               for name, one in contenders.items()}, is_close=kind == "plain")
         work = f"The whole trace, {kind}"
-        yield Row.faster(least, work, best["etr"], peers.version(peers.bpftrace()),
-                         best["bpftrace"])
-        yield Row.faster(None, work, best["etr"], peers.version([uftrace]), best["uftrace"])
+        yield Row.faster(least, work, usual["etr"], peers.version(peers.bpftrace()),
+                         usual["bpftrace"])
+        yield Row.faster(None, work, usual["etr"], peers.version([uftrace]), usual["uftrace"])
 
 
 def memory(bench: Bench) -> Iterator[Row]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 ROOT = Path(__file__).resolve().parents[2]
 ETR = str(Path(os.environ.get("ETR_BUILD", ROOT / "build")).resolve() / "etr")
@@ -85,11 +86,12 @@ class Bench:
             if tracer.returncode:
                 raise BenchError(f"{' '.join(command)}\n{said()}")
 
-    def best(self, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:
-        """The least result of each. They take turns, so that a busy spell hits them alike."""
+    def medians(self, contenders: Mapping[str, Callable[[], float]],
+                is_close: bool = False) -> dict[str, float]:
+        """They take turns, so that a busy spell hits them alike. A close race gets more rounds."""
         rounds = [{name: measure() for name, measure in contenders.items()}
-                  for _ in range(self.rounds)]
-        return {name: min(results[name] for results in rounds) for name in contenders}
+                  for _ in range(self.rounds * (5 if is_close else 1))]
+        return {name: median(results[name] for results in rounds) for name in contenders}
 
 
 def peak_memory(pid: int) -> int:

@@ -6,8 +6,9 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 
-from measure import ROOT, BenchError
+from measure import ROOT, Bench, BenchError
 
 TRIXIE = ROOT / ".cache" / "trixie"
 
@@ -17,6 +18,15 @@ def installed(program: str) -> str:
     if not path:
         raise BenchError(f"{program} is missing: apt-get install {program}")
     return path
+
+
+def peak_of(bench: Bench, run: Callable[..., float]) -> float:
+    """The peak of resident memory in MiB, of the command that @run starts after the given words.
+
+    A child of this process would count this one's memory as its own, so GNU time starts it.
+    """
+    run(installed("time"), "-o", "peak", "-f", "%M")
+    return int((bench.folder / "peak").read_text()) / 1024
 
 
 @functools.cache

@@ -25,12 +25,11 @@ def summary(bench: Bench) -> Iterator[Row]:
         return seconds
 
     def peak(n: int) -> float:
-        report(n, peers.installed("time"), "-o", "peak", "-f", "%M")
-        return int((bench.folder / "peak").read_text()) / 1024
+        return peers.peak_of(bench, partial(report, n))
 
-    best = bench.best({"etr": partial(report, LARGE),
-                       "jq": partial(bench.run, [jq, "length", f"{LARGE}.json"])})
-    yield Row.faster(5, "Summary of a million calls", best["etr"], "jq length", best["jq"])
+    usual = bench.medians({"etr": partial(report, LARGE),
+                           "jq": partial(bench.run, [jq, "length", f"{LARGE}.json"])})
+    yield Row.faster(5, "Summary of a million calls", usual["etr"], "jq length", usual["jq"])
     small, large = peak(SMALL), peak(LARGE)
     yield Row.at_most(1.1, large / small,
                       f"Its peak memory, {CALLS[LARGE] / CALLS[SMALL]:.0f}x the events",

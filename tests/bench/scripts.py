@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,8 @@ from measure import ETR, Bench, BenchError, Row
 HELLO = 'BEGIN { printf("hi\\n"); exit(); }'
 EVENT = "tracepoint:syscalls:sys_enter_fremovexattr"
 PRINTF = 'printf("%d %s %d\\n", pid, comm, args->fd);'
+# With one, the traced program would be the limit, and not the tracer.
+LINES_A_HIT = 4
 BLOCKS = {
     "count()": "@ = count();",
     "a keyed hist()": "@[tid] = hist(args->fd);",
@@ -36,44 +38,38 @@ def peer() -> str:
     return peers.version(peers.bpftrace())
 
 
-def run_whole(bench: Bench, command: Sequence[str], expected: str) -> tuple[float, float]:
-    """Seconds from start to exit, and the peak of resident memory in MiB."""
-    with open(bench.folder / "said", "w+") as said:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=bench.folder, stdout=said, stderr=said)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        said.seek(0)
-        text = said.read()
-    if process.returncode or expected not in text:
+def run_whole(bench: Bench, command: Sequence[str], expected: str, *prefix: str) -> float:
+    """Seconds from start to exit."""
+    # The kernel frees a tracer's events after its exit, which must not hold up the next one.
+    time.sleep(0.5)
+    seconds = bench.run([*prefix, *command], output="said")
+    if expected not in (text := (bench.folder / "said").read_text()):
         raise BenchError(f"{' '.join(command)}\n{text}")
-    return seconds, usage.ru_maxrss / 1024
+    return seconds
 
 
-def time_row(work: str, least: float, best: dict[str, float]) -> Row:
-    row = Row.faster(least, work, best["etr"], peer(), best["bpftrace"])
-    row.ours = f"{best['etr'] * 1e3:.1f} ms"
-    row.against = f"{best['bpftrace'] * 1e3:.0f} ms, {peer()}"
+def time_row(work: str, least: float, seconds: dict[str, float]) -> Row:
+    row = Row.faster(least, work, seconds["etr"], peer(), seconds["bpftrace"])
+    row.ours = f"{seconds['etr'] * 1e3:.1f} ms"
+    row.against = f"{seconds['bpftrace'] * 1e3:.0f} ms, {peer()}"
     return row
 
 
 def start(bench: Bench) -> Iterator[Row]:
-    def best(field: int, expected: str, *words: str) -> dict[str, float]:
-        def once(command: list[str]) -> float:
-            return run_whole(bench, [*command, *words], expected)[field]
+    def runs(expected: str, *words: str) -> dict[str, Callable[..., float]]:
+        return {name: partial(run_whole, bench, [*command, *words], expected)
+                for name, command in tracers().items()}
 
-        return bench.best({name: partial(once, command) for name, command in tracers().items()})
-
-    yield time_row("Start to exit of BEGIN", 10, best(0, "hi\n", "-e", HELLO))
-    peak = best(1, "hi\n", "-e", HELLO)
+    hello = runs("hi\n", "-e", HELLO)
+    yield time_row("Start to exit of BEGIN", 10, bench.medians(hello))
+    peak = bench.medians({name: partial(peers.peak_of, bench, run) for name, run in hello.items()})
     yield Row.at_most(0.5, peak["etr"] / peak["bpftrace"], "Peak memory of that",
                       f"{peak['etr']:.1f} MiB", f"{peak['bpftrace']:.1f} MiB, {peer()}")
 
     peers.mount_tracefs()
     command = f"{bench.folder / bench.build('fib.c', 'fib')} 1"
-    yield time_row("Start to exit of 40 lines, 3 tracepoints", 3,
-                   best(0, "@asked[libc.so.6]", str(Path(__file__).with_name("files.bt")),
-                        "-c", command))
+    files = runs("@asked[libc.so.6]", str(Path(__file__).with_name("files.bt")), "-c", command)
+    yield time_row("Start to exit of 40 lines, 3 tracepoints", 3, bench.medians(files))
 
 
 @contextmanager
@@ -133,10 +129,10 @@ def probe_time(bench: Bench) -> Iterator[Row]:
 
     with kernel_statistics():
         for work, block in BLOCKS.items():
-            best = bench.best({name: partial(ns_a_run, command, block)
-                               for name, command in tracers().items()})
-            yield Row.at_most(1, best["etr"] / best["bpftrace"], f"Inside the probe, {work}",
-                              f"{best['etr']:.0f} ns", f"{best['bpftrace']:.0f} ns, {peer()}")
+            ns = bench.medians({name: partial(ns_a_run, command, block)
+                                for name, command in tracers().items()}, is_close=work == "count()")
+            yield Row.at_most(1, ns["etr"] / ns["bpftrace"], f"Inside the probe, {work}",
+                              f"{ns['etr']:.0f} ns", f"{ns['bpftrace']:.0f} ns, {peer()}")
 
 
 def printf_rate(bench: Bench) -> Iterator[Row]:
@@ -145,19 +141,20 @@ def printf_rate(bench: Bench) -> Iterator[Row]:
     bench.build("burst.c", "burst", "-O2")
 
     def highest(tracer: list[str]) -> float:
-        low, high, best = 10e3, 10e6, 0.0
+        low, high, best = 5e3, 3e6, 0.0
         while high / low > 1.1:
             rate = int((low * high) ** 0.5)
-            tries = (trace_burst(bench, tracer, PRINTF, rate, rate)
+            tries = (trace_burst(bench, tracer, PRINTF * LINES_A_HIT, rate, rate)
                      for _ in range(min(bench.rounds, 2)))
-            reached = next((reached for reached, _, lines in tries if lines == rate), 0)
+            reached = next((reached for reached, _, lines in tries
+                            if lines == rate * LINES_A_HIT), 0)
             best = max(best, reached)
             if 0 < reached < 0.9 * rate:  # the program can go no faster
                 break
             low, high = (rate, high) if reached else (low, rate)
         if not best:
             raise BenchError(f"{tracer[-1]} lost events at every rate")
-        return best
+        return best * LINES_A_HIT
 
     ours, theirs = map(highest, tracers().values())
     yield Row("printf events a second, none lost", f"{ours:,.0f}", f"{theirs:,.0f}, {peer()}",

@@ -40,13 +40,13 @@ def nginx(bench: Bench) -> Iterator[Row]:
                 first = server.load(1).per_second
                 return 1 / (server.load(SECONDS).per_second if settles else first)
 
-        best = bench.best({
+        usual = bench.medians({
             "untraced": plain,
             **{name: partial(traced, options, True) for name, options in ways.items()},
             "the first second of --overhead 5": partial(traced, next(iter(ways.values())), False),
         })
-    untraced = best.pop("untraced")
-    for name, seconds in best.items():
+    untraced = usual.pop("untraced")
+    for name, seconds in usual.items():
         row = Row(f"NGINX, {name}", f"{1 / seconds:,.0f} requests/s",
                   f"{1 / untraced:,.0f}, untraced", f"{untraced / seconds:.0%}")
         if name.endswith(", --overhead 5"):
@@ -78,9 +78,9 @@ def side_by_side(bench: Bench, work: str, least: float, arguments: list[str], ex
             raise BenchError(f"{tracer[-1]} did not print `{expected}`:\n{said}")
         return seconds
 
-    best = bench.best({"etr": partial(whole_run, [ETR]),
-                       "bpftrace": partial(whole_run, [*NO_LIMITS, *peers.bpftrace()])})
-    return Row.faster(least, work, best["etr"], peers.version(peers.bpftrace()), best["bpftrace"])
+    usual = bench.medians({"etr": partial(whole_run, [ETR]),
+                           "bpftrace": partial(whole_run, [*NO_LIMITS, *peers.bpftrace()])})
+    return Row.faster(least, work, usual["etr"], peers.version(peers.bpftrace()), usual["bpftrace"])
 
 
 def many_functions(bench: Bench) -> Iterator[Row]:

@@ -4,6 +4,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from functools import partial
+from statistics import median
 
 from measure import Bench, BenchError, Row
 from scripts import READY, peer, tracers
@@ -43,8 +44,8 @@ def stacks(bench: Bench) -> Iterator[Row]:
         return seconds
 
     # bpftrace takes too long over this for several rounds.
-    best = {**bench.best({"etr": partial(printing, "etr")}), "bpftrace": printing("bpftrace")}
-    yield Row.faster(3, f"Printing a map of {KEYS:,} stacks", best["etr"], peer(), best["bpftrace"])
-    ours, theirs = min(taking["etr"]), min(taking["bpftrace"])
+    seconds = bench.medians({"etr": partial(printing, "etr")})["etr"]
+    yield Row.faster(3, f"Printing a map of {KEYS:,} stacks", seconds, peer(), printing("bpftrace"))
+    ours, theirs = median(taking["etr"]), median(taking["bpftrace"])
     yield Row("A uprobe that counts its stack of 22 frames", f"{ours:.1f} us",
               f"{theirs:.1f} us by frame pointers, {peer()}", f"{ours / theirs:.2f}x")
