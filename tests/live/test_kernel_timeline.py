@@ -61,7 +61,7 @@ def test_system_calls_nest_in_functions_and_have_results(play, returns):
 
 def test_a_wildcard_over_system_calls_sees_what_single_events_do(etr, program):
     """The wildcard shares one raw event, which also fires for 32-bit calls."""
-    program("sleeper.c", "-O2")
+    program("sleeper.c", "-O2", "-static")  # a dynamic loader may call fstat() too
     calls = {"newuname": 63, "newfstat": 5, "getppid": 110, "writev": 20, "pipe2": 293}
     body = "/pid == cpid/ { @[probe, args.__syscall_nr] = count(); }"
     singles = ", ".join(SYSCALL + name for name in calls)

@@ -161,7 +161,8 @@ def test_a_running_jvm_is_traced_through_collections(etr, spawn, tmp_path):
     young = (tmp_path / "gc.log").read_text().count("Pause Young")
     counts = trace.counts
     assert counts["JVM_GC"] == counts["G1FullCollector::phase4_do_compaction()"] == 2
-    assert counts["G1CollectedHeap::do_collection_pause_at_safepoint(double)"] == young > 0
+    pause = "G1CollectedHeap::do_collection_pause_at_safepoint"  # JDK 21 dropped its parameter
+    assert counts[pause + "(double)"] + counts[pause + "()"] == young > 0
     thread, = [track for track in trace.tracks if "VM Thread" in track.names]
     assert [outer[0] for outer, _ in paths(thread.roots, "VM_G1CollectFull::doit()")] == [
         "VMThread::run()"] * 2
@@ -211,7 +212,8 @@ def test_a_postgres_query_in_a_backend_forked_later(etr, spawn):
     assert trace.other["lost_events"] == 0
     track, = [track for track in trace.tracks if track.pid == backend]
     (outer, session), = paths(track.roots, "PostgresMain")
-    assert outer == ("main", "PostmasterMain")
+    since_17 = ("postmaster_child_launch", "BackendMain")
+    assert outer[:2] == ("main", "PostmasterMain") and outer[2:] in ((), since_17)
     stages = ["InitPostgres", "ReadyForQuery", "pg_parse_query", "standard_planner", "PortalRun",
               "ReadyForQuery"]
     assert [name for name in inside(session) if name in stages] == stages
