@@ -98,6 +98,6 @@ def test_node_throws_and_catches(etr, spawn, tmp_path):
     trace = Trace.read(tmp_path / "trace.json")
     (tmp_path / "trace.json").unlink()
     names = Counter(one.name.split("(")[0] for one in trace.slices)
-    assert trace.other["lost_events"] == 0 and len(names) > 2000
+    assert trace.other["lost_events"] == 0 and len(names) > 1500  # Node.js 20 has 1,700
     assert names["v8::internal::Isolate::UnwindAndFindHandler"] == 1
     assert names["node::FreeEnvironment"] == 1
