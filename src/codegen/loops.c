@@ -116,6 +116,20 @@ static value_t visit_store(struct codegen *cg, value_t store, void *data)
 	return cg_helper(cg, for_each_map_elem, store, loop->body, loop_env(cg), cg_int(cg, 0));
 }
 
+/*
+ * Passes @rounds through the frame. If the verifier of Linux 6.12 knows that there are none, it
+ * removes the body, and then fails on the pointer to it.
+ */
+static value_t hide_rounds(struct codegen *cg, value_t rounds)
+{
+	value_t word = cg_temp(cg, 8), hidden;
+
+	cg_store(cg, word, rounds);
+	hidden = cg_load(cg, word);
+	LLVMSetVolatile(hidden, true);
+	return hidden;
+}
+
 static value_t count_rounds(struct codegen *cg, const struct loop *loop)
 {
 	struct node *node = loop->node;
@@ -132,7 +146,8 @@ void cg_loop(struct codegen *cg, struct node *node)
 {
 	struct loop loop = { .node = node, .state = cg->frame_top };
 	value_t state = cg_zeroed_temp(cg, 8), most = cg_int(cg, ETR_MAX_ROUNDS), was_cut = NULL;
-	value_t rounds = node->kind == NODE_FOR_RANGE ? count_rounds(cg, &loop) : most;
+	value_t rounds =
+		node->kind == NODE_FOR_RANGE ? hide_rounds(cg, count_rounds(cg, &loop)) : most;
 
 	emit_body(cg, &loop);
 	if (node->kind == NODE_FOR_MAP) {

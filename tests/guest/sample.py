@@ -13,6 +13,7 @@ SHARES = {
     "": (HALF, HALF),
     # The older verifier and the probes without bulk links are what differs most from the host.
     "lang/": (ALL, 0.2),
+    "lang/control.cases": (ALL, ALL),
     "lang/memory.cases": (HALF, HALF),
     "lang/test_generated.py": (ALL, 0.25),
     "live/test_calls.py": (0.75, HALF),
