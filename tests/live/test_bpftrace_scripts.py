@@ -45,9 +45,10 @@ def test_a_tool_attaches_wherever_bpftrace_can(etr, start_bpftrace, name):
         subprocess.run(["/run/modprobe", MODULES[name]], check=True)
     result = etr.run("--dry-run", TOOLS / f"{name}.bt", status=None)
     if result.status:
-        # Where none of a block's functions exists, bpftrace warns and runs without the block.
+        # Where none of a block's probes attaches, bpftrace warns and runs without the block.
         errors = re.findall(r"ERROR: (.*)", result.stderr)
-        absent = re.findall(r"ERROR: no kernel function matches (\w+)", result.stderr)
+        absent = re.findall(r"ERROR: (?:no kernel function matches |cannot attach kprobe:)(\w+)",
+                            result.stderr)
         peer = start_bpftrace(TOOLS / f"{name}.bt")
         skipped = re.findall(r"could not attach probe kprobe:(\w+)", peer.stderr)
         assert errors

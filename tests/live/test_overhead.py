@@ -48,13 +48,11 @@ def started(spawn, path, *args):
     return target
 
 
-@pytest.mark.parametrize("options", [
-    "--returns kernel",
-    "--returns sites --no-follow",
-    pytest.param("--returns sites --no-feature uprobe_multi",
-                 marks=pytest.mark.host_only),
-])
+@pytest.mark.host_only
+@pytest.mark.parametrize("options", ["--returns kernel", "--returns sites --no-follow",
+                                     "--returns sites --no-feature uprobe_multi"])
 def test_hot_functions_are_detached_and_the_rest_stay_exact(etr, program, spawn, options):
+    """Under emulation, the price of a hit is too uneven to tell the steady from the hot."""
     path = program("hot_spots.c", "-O1")
     target = started(spawn, path)
     original = {name: code_of(target.pid, path, name) for name in [*HOT, "steady"]}
@@ -141,7 +139,9 @@ def test_a_killed_etr_leaves_a_busy_target_as_it_was(etr, program, spawn):
     next_phase(target)
     tracer.wait_for("Dropped")
     tracer.stop(signal.SIGKILL, status=-signal.SIGKILL)
-    assert [code_of(target.pid, path, name) for name in names] == original
+    # Linux 6.1 leaves the last of a dead process's perf events to a worker.
+    harness.wait_until(lambda: [code_of(target.pid, path, name) for name in names] == original,
+                       "the probes to go")
     next_phase(target)
     assert int(target.communicate()[0]) > 0 and target.returncode == 0
 

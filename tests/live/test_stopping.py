@@ -178,4 +178,5 @@ def test_print_and_reset_lose_no_update(etr, program, update, reset):
     for key in 0, 1:
         counts = [int(n) for n in re.findall(rf"^@n\[{key}\]: (\d+)$", result.stdout, re.M)]
         assert sum(counts) == 2 * CALLS
-        assert max(counts) < 2 * CALLS
+        # Under emulation the first reset can outlast the program.
+        assert harness.IN_GUEST or max(counts) < 2 * CALLS
