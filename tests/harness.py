@@ -199,6 +199,10 @@ class Etr:
         """Runs etr to its end, and asserts the exit status unless @status is None."""
         return self.spawn(*args, **options).wait(status, timeout)
 
+    def has(self, feature: str) -> bool:
+        """Whether `--info` finds it in this kernel."""
+        return bool(re.search(rf"^  {feature} +yes", self.run("--info").stdout, re.M))
+
     def close(self) -> None:
         for running in self._started:
             running.close()

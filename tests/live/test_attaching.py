@@ -3,9 +3,10 @@
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
+
+import kernel_objects
 
 FALLBACK = ("--no-feature", "uprobe_multi,kprobe_multi")
 CANNOT_RAISE = ("setpriv", "--bounding-set=-sys_resource", "--inh-caps=-sys_resource")
@@ -15,18 +16,14 @@ HASH, PROG_ARRAY = 1, 3
 
 def map_flags(tracer, kind):
     pattern = re.compile(rf"^map_type:\t{kind}$.*^map_flags:\t(\w+)", re.M | re.S)
-    return [flags for path in Path(f"/proc/{tracer.pid}/fdinfo").iterdir()
-            for flags in pattern.findall(path.read_text())]
-
-
-def needs(etr, feature):
-    if not re.search(rf"^  {feature} +yes", etr.run("--info").stdout, re.M):
-        pytest.skip(f"the kernel has no {feature}")
+    return [flags for text in kernel_objects.descriptions(tracer.pid)
+            for flags in pattern.findall(text)]
 
 
 @pytest.mark.host_only
 def test_thousands_of_functions_need_few_descriptors(etr, program):
-    needs(etr, "uprobe_multi")
+    if not etr.has("uprobe_multi"):
+        pytest.skip("the kernel has no uprobe_multi")
     program("crowd.c")
     result = etr.run("-e", "uprobe:./crowd:* < trace(); >", "-c", "./crowd",
                      prefix=("prlimit", "--nofile=128", *CANNOT_RAISE))

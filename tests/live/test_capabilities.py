@@ -53,7 +53,7 @@ def test_raw_tracepoints_and_kernel_types_need_only_bpf_and_perfmon(run_with):
 
 
 def test_so_do_uprobes_in_bulk_links(etr, run_with):
-    if not re.search(r"uprobe_multi +yes", etr.run("--info").stdout):
+    if not etr.has("uprobe_multi"):
         pytest.skip("this kernel has no multi-uprobe links")
     result = run_with(BASE, "uprobe:./kernel_work:check { @[ustack(1)] = count(); }")
     assert re.search(r"@\[\n +check\+0\n]: 16\n", result.stdout)

@@ -153,7 +153,7 @@ def test_memory_that_is_not_resident_is_faulted_in(etr, program, tmp_path):
 def test_a_sleeping_probe_keeps_its_values_from_the_next(etr, program):
     if subprocess.run([program("absent_pages.c")]).returncode:
         pytest.skip("this kernel has no userfaultfd")
-    if not re.search(r"uprobe_multi_threads +yes", etr.run("--info").stdout):
+    if not etr.has("uprobe_multi_threads"):
         pytest.skip("without bulk links, a sleeping uprobe holds up the next on its CPU")
     result = etr.run("-q", "-c", "./absent_pages", "-e", """uprobe:./absent_pages:peek {
         $mine = str(arg0); $late = str(arg1); printf("%s %s\\n", $mine, $late); }""")

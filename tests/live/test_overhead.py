@@ -56,7 +56,7 @@ def test_hot_functions_are_detached_and_the_rest_stay_exact(etr, program, spawn,
     path = program("hot_spots.c", "-O1")
     target = started(spawn, path)
     original = {name: code_of(target.pid, path, name) for name in [*HOT, "steady"]}
-    has_bulk_links = re.search(r"uprobe_multi_threads +yes", etr.run("--info").stdout)
+    has_bulk_links = etr.has("uprobe_multi_threads")
     idle = ["idle_*"] if has_bulk_links and "uprobe_multi" not in options else []
     # The predicate keeps the file small.
     script = points("steady", *idle, "hot_*", "run_phase") + """
